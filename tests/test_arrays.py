@@ -62,6 +62,9 @@ def test_every_form_reads_as_float64(rng, form):
         ([np.ma.array(np.ones(4), mask=np.eye(4)[0])] * 2, "masked"),
         (scipy.sparse.csr_array(np.ones((2, 4))), "sparse"),
         (np.zeros((2, 4), "datetime64[s]"), "datetime"),
+        (np.array([[1, np.datetime64("NaT"), 3, 4]] * 2, object), "datetime"),
+        (np.array([[1, np.timedelta64(5, "ns"), 3, 4]] * 2, object), "timedelta"),
+        (np.array([[1, pd.NaT, 3, 4]] * 2, object), "NaT"),
     ],
 )
 def test_what_would_be_misread_is_refused(bad, cause):
@@ -71,6 +74,22 @@ def test_what_would_be_misread_is_refused(bad, cause):
     for name, call in calls.items():
         with pytest.raises((TypeError, ValueError), match=f"^{name}.*{cause}"):
             call()
+
+
+def test_pandas_objects_whose_indexes_differ_are_refused(rng):
+    X, y = pd.DataFrame(rng.normal(size=(12, 8))), pd.Series(np.arange(12) // 3)
+    index, mask = Index.from_samples(X, y, 2), pd.Series(np.arange(8) > 0)
+    calls = [
+        lambda order: Index.from_samples(X, y[order], 2),
+        lambda order: index.calibrate(X, y[order]),
+        lambda order: index.search(X, mask=mask[order]),
+        lambda order: index.recognize(X.iloc[0], mask=mask[order]),
+        lambda order: index.explain(X.iloc[0], 0, mask=mask[order]),
+    ]
+    for call in calls:
+        call(slice(None))
+        with pytest.raises(ValueError, match="different pandas indexes"):
+            call(slice(None, None, -1))
 
 
 def test_nan_is_located(index, gallery):

@@ -12,6 +12,8 @@ Floats: TypeAlias = NDArray[np.float64]
 
 # The types that the core reads in place.
 _NATIVE = frozenset(np.dtype(code) for code in ("f8", "f4", "u1", "u2", "i2", "i4", "i8"))
+# These have `__float__`, but it parses, drops a part, or gives a count of ticks.
+_FLOATS_IN_NAME_ONLY = (np.flexible, complex, np.complexfloating, np.ndarray, np.datetime64, np.timedelta64)
 
 
 def as_array(value: object, name: str) -> NDArray[Any]:
@@ -29,7 +31,7 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         raise TypeError(f"{name} must hold real numbers, not {kind}")
     # A table whose columns differ in type arrives as objects.
     for place, item in np.ndenumerate(array):
-        if isinstance(item, str | bytes | complex | np.complexfloating | np.ndarray) or not hasattr(item, "__float__"):
+        if isinstance(item, _FLOATS_IN_NAME_ONLY) or not hasattr(item, "__float__"):
             where = f"{name}{list(place)}" if place else "it"
             raise TypeError(f"{name} must hold real numbers, but {where} is a {type(item).__name__}")
     try:
@@ -49,6 +51,22 @@ def _refuse_misreadable(value: object, name: str) -> None:
         raise TypeError(
             f"{name} is a masked array, whose mask would be lost: fill it, or pass mask= where there is one"
         )
+
+
+def check_paired(first: object, second: object, names: tuple[str, str], *, broadcast: bool = False) -> None:
+    """Refuse two pandas objects whose rows are labelled differently, since rows are paired by position.
+
+    With `broadcast`, all the axes that they share from the last one back are compared.
+    """
+    both = [getattr(value, "axes", None) for value in (first, second)]
+    if not all(isinstance(axes, list) and axes and hasattr(axes[0], "equals") for axes in both):
+        return
+    for one, other in zip(*(axes[::-1] if broadcast else axes[:1] for axes in both if axes), strict=False):
+        if len(one) == len(other) and not one.equals(other):
+            raise ValueError(
+                f"{names[0]} and {names[1]} have different pandas indexes, so their values may not belong together. "
+                f"Align them first, or pass {names[1]}.to_numpy() to pair them by position"
+            )
 
 
 def as_real(value: object, name: str) -> NDArray[Any]:

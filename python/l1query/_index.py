@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core
-from ._arrays import Floats, Label, Labels, as_array, as_labels, as_stacks, epsilon, group_by_label
+from ._arrays import Floats, Label, Labels, as_array, as_labels, as_stacks, check_paired, epsilon, group_by_label
 from ._progress import Progress
 from ._recognition import Recognizer
 from ._request import Request
@@ -131,12 +131,14 @@ class Index(Recognizer):
         progress: Progress = None,
     ) -> None:
         """Add subspaces, given as for the constructor. Default labels go on from the highest so far."""
+        check_paired(bases, labels, ("bases", "labels"))
         self._core.add_bases(as_stacks(bases), None if labels is None else as_labels(labels), threads, progress)
 
     def add_samples(
         self, X: ArrayLike, y: Labels, rank: int = 9, *, threads: int | None = None, progress: Progress = None
     ) -> None:
         """Add one subspace for each label in `y`, as `from_samples` makes them."""
+        check_paired(X, y, ("X", "y"))
         samples = as_array(X, "X")
         if samples.ndim < 2 and samples.shape != (0,):
             raise ValueError(f"X must be (N, *shape), with one sample per row, but it has shape {samples.shape}")
@@ -248,6 +250,7 @@ class Index(Recognizer):
 
     def explain(self, query: ArrayLike, label: Label, *, mask: ArrayLike | None = None) -> Explanation:
         """Split one query into its nearest point in the subspace `label`, and the error."""
+        check_paired(query, mask, ("query", "mask"), broadcast=True)
         values = as_array(query, "query")
         distance, coef, flat = _core.explain(self._request(values, mask, [label], 1, None))
         reconstruction = flat.reshape(values.shape)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._arrays import Floats, Labels, as_array, as_labels, as_mask, labels_for
+from ._arrays import Floats, Labels, as_array, as_labels, as_mask, check_paired, labels_for
 from ._errors import UnknownLabelError
 from ._progress import Progress, part_of, reporter
 from ._request import Request
@@ -53,6 +53,8 @@ class Recognizer(ABC):
     def _request(
         self, queries: ArrayLike, mask: ArrayLike | None, among: Labels | None, threads: int | None, progress: Progress
     ) -> Request:
+        if mask is not None:
+            check_paired(queries, mask, ("queries", "mask"), broadcast=True)
         listed = None if among is None else as_labels(among)
         return Request(self._core, queries, as_mask(mask), listed, threads, progress)
 
@@ -102,6 +104,7 @@ class Recognizer(ABC):
         """
         if operator.index(k) < 1:
             raise ValueError(f"k must be at least 1, not {k}")
+        check_paired(images, mask, ("images", "mask"), broadcast=True)
         batch, report = self._as_batch(images, "images"), reporter(progress)
         return self._attempt(lambda steady: steady._recognize(steady._request(batch, mask, among, threads, report), k))
 
@@ -153,11 +156,12 @@ class Recognizer(ABC):
         if not 0 <= false_accept < 1:
             raise ValueError(f"false_accept must be a share, at least 0 and below 1, not {false_accept}")
         measure = partial(Recognizer._stranger_gaps, threads=threads, progress=progress)
-        gaps = [self._attempt(partial(measure, X=X, y=as_labels(y))) for X, y in batches]
+        gaps = [self._attempt(partial(measure, X=X, y=y if hasattr(y, "shape") else as_labels(y))) for X, y in batches]
         self.threshold = _threshold_for(np.concatenate(gaps), false_accept)
         return self.threshold
 
     def _stranger_gaps(self, X: ArrayLike, y: Labels, threads: int | None, progress: Progress) -> Floats:
+        check_paired(X, y, ("X", "y"))
         samples, report = self._as_batch(X, "X"), reporter(progress)
         if len(self) < 3:
             raise ValueError(
