@@ -81,7 +81,12 @@ def test_arrays_and_int_labels(here, views):
         ("batch.npy[2]", 7, 0),
     ]
     assert rows[0]["gap"] > 1e300
-    command("identify", "flat.l1q", "batch.npy", "--explain", "why", status=1)
+    pictured = command("identify", "flat.l1q", "batch.npy", "--explain", "why", "--json", status=1)
+    assert pictured.stderr.splitlines() == [
+        "error: batch.npy[1]: the value at [0] is nan; every value must be finite",
+        "Wrote the pictures in why",
+    ]
+    assert [Image.open(json.loads(row)["picture"]).format for row in pictured.stdout.splitlines()] == ["PNG"] * 2
     command("remove", "flat.l1q", 6)
     assert records("info", "flat.l1q")[0]["labels"] == [5, 7, 8]
     command("build", "stacked.npy", "-o", "stacked.l1q")
