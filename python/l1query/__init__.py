@@ -4,7 +4,7 @@ import os as _os
 
 from . import theory
 from ._core import Fit, __version__, lad, set_simd_level, simd_level, simd_levels
-from ._errors import ImageError, IndexFileError, UnknownLabelError
+from ._errors import ImageError, IndexFileError, SolverError, UnknownLabelError
 from ._folders import load_images
 from ._index import Index
 from ._results import Explanation, Hits, Recognition, SketchSettings, Stats, Tuning
@@ -18,6 +18,7 @@ __all__ = [
     "IndexFileError",
     "Recognition",
     "SketchSettings",
+    "SolverError",
     "Stats",
     "Tuning",
     "UnknownLabelError",

@@ -26,6 +26,12 @@ class ImageError(ValueError):
     __module__ = "l1query"
 
 
+class SolverError(ArithmeticError):
+    """No route through the solver reached an answer that its dual proves."""
+
+    __module__ = "l1query"
+
+
 @contextmanager
 def needs_extra(extra: str, package: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into advice on what to install."""

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from .._core import __version__
+from .._errors import SolverError
 from . import _demo, _evaluate, _identify, _manage
 from ._output import describe, say
 
@@ -68,7 +69,7 @@ def main() -> None:
         context = getattr(error, "ctx", None)
         say(f"error: {error.format_message()} See '{context.command_path if context else 'l1query'} --help'.")
         status = 2
-    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, SolverError) as error:
         say(f"error: {describe(error)}")
         status = 1
     except KeyboardInterrupt:
