@@ -13,7 +13,8 @@ from .._index import Index
 from .._recognition import Recognizer
 from .._text import counted, printable
 from . import _options as options
-from ._inputs import ArrayGallery, QueryFiles, dask_client, open_gallery, open_index, open_like, report_skipped, summary
+from ._inputs import ArrayGallery, QueryFiles, open_gallery, open_like, report_skipped, summary
+from ._opening import dask_client, open_index
 from ._output import bar, print_json, say
 
 
@@ -113,7 +114,7 @@ def _as_index_labels(index: Index, names: Sequence[Any]) -> list[Any]:
     """Labels from a command line or a file, in the index's own kind."""
     if not len(index):
         return list(names)
-    if index.labels.dtype.kind == "U":
+    if index.labels.dtype.kind != "i":
         return [str(name) if str(name) in index else composed(str(name)) for name in names]
     return [int(name) if str(name).removeprefix("-").isdecimal() else name for name in names]
 

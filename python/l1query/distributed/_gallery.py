@@ -53,5 +53,5 @@ def _check_match(summary: Summary, first: Summary) -> None:
     path, other = summary.shard.path, first.shard.path
     if summary.shape != first.shape:
         raise ValueError(f"shard {path} has shape {summary.shape}, but {other} has shape {first.shape}")
-    if summary.labels.dtype.kind != first.labels.dtype.kind:
+    if (summary.labels.dtype.kind == "i") != (first.labels.dtype.kind == "i"):
         raise ValueError(f"shards {path} and {other} do not match: one has int labels and the other strings")
