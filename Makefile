@@ -9,7 +9,7 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # NumPy is a peer. It gets one thread, as we do, and its own choice of kernels.
 MEASURE := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 $(BIN)/python
 
-.PHONY: demo test lint workflow-check wheel-check bench bench-kernels paper fuzz
+.PHONY: demo test lint workflow-check wheel-check bench bench-kernels paper fuzz soak
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.installed
@@ -51,6 +51,9 @@ fuzz:
 	command -v cargo-fuzz || cargo install --locked cargo-fuzz
 	mkdir -p fuzz/corpus/read_index
 	cargo fuzz run --sanitizer none read_index fuzz/corpus/read_index tests/data -- -max_total_time=600 -timeout=20
+
+soak: $(VENV)/.installed $(VENV)/.group-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python tests/soak.py $(PROBLEMS)
 
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
