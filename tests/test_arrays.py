@@ -123,4 +123,5 @@ def test_wrong_shapes_show_both(rng):
 
 def test_import_brings_nothing_heavy():
     loaded = run_python("import sys, l1query; print(*sys.modules)").split()
-    assert not {"PIL", "typer", "rich", "scipy", "sklearn", "matplotlib", "dask"} & set(loaded)
+    heavy = {"PIL", "imagecodecs", "tifffile", "typer", "rich", "scipy", "sklearn", "matplotlib", "dask"}
+    assert not heavy & set(loaded)

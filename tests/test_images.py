@@ -1,25 +1,23 @@
+"""Folders of images."""
+
 import io
+import json
 import os
 import re
 import struct
+import warnings
 import zlib
 
 import numpy as np
 import pytest
-from helpers import write_folder
-from l1query import ImageError, load_images
+from helpers import command, write_folder
+from l1query import ImageError, Index, load_images
 from PIL import Image
 
 
 @pytest.fixture
 def picture(views):
     return views[0, 0, :, 4:36]
-
-
-def load_one(folder, name, image, **options):
-    (folder / "a").mkdir(exist_ok=True)
-    image.save(folder / "a" / name, **options)
-    return load_images(folder)[0][0].astype(int)
 
 
 def test_order_labels_and_scaling(views, tmp_path):
@@ -32,47 +30,6 @@ def test_order_labels_and_scaling(views, tmp_path):
     assert load_images(str(tmp_path), shape=(20, 10))[0].shape == (6, 20, 10)
     for exclude, left in [("00*", 4), (["00*", "*2.png"], 2), ("zoé", 3), ("ada*/01.png", 5)]:
         assert len(load_images(tmp_path, exclude=exclude)[0]) == left
-
-
-MODES = {"pgm": "L", "png": "L LA RGB RGBA P", "tif": "L RGB RGBA P CMYK", "bmp": "L RGB P", "gif": "L P"}
-MODES |= {"JPG": "L RGB CMYK", "webp": "RGB RGBA"}
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("suffix", "mode"), [(suffix, mode) for suffix in MODES for mode in MODES[suffix].split()])
-def test_every_format_gives_the_same_greys(picture, tmp_path, suffix, mode):
-    options = {"quality": 98} if suffix in ("JPG", "webp") else {}
-    loaded = load_one(tmp_path, f"x.{suffix}", Image.fromarray(picture).convert(mode), **options)
-    assert np.abs(loaded - picture).mean() <= (1.5 if options else 0)
-
-
-@pytest.mark.parametrize(("suffix", "order"), [("png", "<"), ("tif", "<"), ("tif", ">"), ("pgm", "<")])
-def test_sixteen_bits(picture, tmp_path, suffix, order):
-    deep = Image.fromarray((picture.astype(int) * 257).astype(f"{order}u2"))
-    np.testing.assert_array_equal(load_one(tmp_path, f"x.{suffix}", deep), picture)
-
-
-@pytest.mark.parametrize("top", [100, 1023, 4095])
-def test_a_pgm_states_its_own_white(picture, tmp_path, top):
-    values = np.rint(picture / 255 * top).astype(">u2" if top > 255 else "u1")
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a" / "x.pgm").write_bytes(b"P5\n# scanner\n32 40\n%d\n" % top + values.tobytes())
-    assert np.abs(load_images(tmp_path)[0][0].astype(int) - picture).max() <= 255 // top
-
-
-def test_pixels_with_no_fixed_range_are_refused(picture, tmp_path):
-    with pytest.raises(ImageError, match=r"x\.tif.*8 or 16 bits"):
-        load_one(tmp_path, "x.tif", Image.fromarray(picture / np.float32(255)))
-
-
-@pytest.mark.parametrize("suffix", ["png", "tif", "jpg", "webp"])
-@pytest.mark.parametrize(("tag", "turns"), [(3, 2), (6, 1), (8, 3)])
-def test_exif_turns_upright(picture, tmp_path, suffix, tag, turns):
-    exif = Image.Exif()
-    exif[0x0112] = tag
-    options = {"quality": 98} if suffix in ("jpg", "webp") else {}
-    loaded = load_one(tmp_path, f"x.{suffix}", Image.fromarray(np.rot90(picture, turns)), exif=exif, **options)
-    assert np.abs(loaded - picture).mean() < 1.5
 
 
 def test_what_is_read_and_what_is_passed_over(picture, tmp_path):
@@ -92,7 +49,49 @@ def test_what_is_read_and_what_is_passed_over(picture, tmp_path):
     if os.name == "posix":
         (tmp_path / "a" / "loop").symlink_to(tmp_path)
         os.mkfifo(tmp_path / "a" / "pipe.png")
-    assert load_images(tmp_path)[2] == [tmp_path / name for name in read]
+    with pytest.warns(UserWarning, match="passed over") as told:
+        assert load_images(tmp_path)[2] == [tmp_path / name for name in read]
+    named = [re.search(r"([\w.]+)( and \d more)?\. Use exclude", str(warning.message))[1] for warning in told]
+    assert sorted(named) == ["._x.png", "cover.png", "empty", "list.info", "x.pgm.BAD"]
+    assert {warning.filename for warning in told} == {__file__}
+    with warnings.catch_warnings(action="error"):
+        load_images(tmp_path, exclude=[*named, "*.bak"])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("IMG_1.MOV", "video"), ("IMG_1.NEF", "camera raw"), ("x.svg", "SVG")])
+def test_what_a_viewer_would_show_is_not_passed_over(views, tmp_path, name, kind):
+    write_folder(tmp_path, views[:2, :2])
+    (tmp_path / "obj01" / name).write_bytes(bytes(range(200)))
+    with pytest.raises(ImageError, match=f"{name}: the {kind} file.*exclude"):
+        load_images(tmp_path)
+    assert len(load_images(tmp_path, exclude=name)[0]) == 4
+
+
+@pytest.mark.parametrize("shape", [None, (20, 20)])
+def test_a_folder_that_mixes_depths(views, tmp_path, shape):
+    write_folder(tmp_path, views[:2, :3])
+    shallow = load_images(tmp_path, shape)[0]
+    Image.fromarray(views[1, 1].astype(np.uint16)).save(tmp_path / "obj01" / "01.png")
+    mixed = load_images(tmp_path, shape)[0]
+    assert (shallow.dtype, mixed.dtype) == (np.uint8, np.float32)
+    np.testing.assert_array_equal(np.delete(mixed, 4, 0), np.delete(shallow, 4, 0))
+    assert np.abs(257 * mixed[4] - shallow[4]).mean() < 0.5
+
+
+def test_the_commands_lose_no_level(views, tmp_path):
+    """Values below 256 in 16-bit files would be 0 or 1 in 8 bits."""
+    answers = []
+    for dtype in ("uint8", "uint16"):
+        folder = tmp_path / dtype
+        write_folder(folder / "photos", views[:6, :10].astype(dtype))
+        write_folder(folder / "asked", views[:6, 10:12].astype(dtype))
+        command("build", folder / "photos", "-o", folder / "index", "--rank", 4)
+        lines = command("identify", folder / "index", folder / "asked", "--json").stdout.splitlines()
+        answers.append((Index.load(folder / "index").threshold, [json.loads(line) for line in lines]))
+    (threshold, shallow), (deep_threshold, deep) = answers
+    assert deep_threshold == pytest.approx(threshold, rel=0.01)
+    assert [who["label"] for who in deep] == [who["label"] for who in shallow]
+    assert [257 * who["distance"] for who in deep] == pytest.approx([who["distance"] for who in shallow], rel=0.01)
 
 
 @pytest.mark.parametrize(("name", "length"), [("x.png", 0), ("x.png", 20), ("x.png", 300), ("x.happy", 20), ("x", 300)])

@@ -6,6 +6,7 @@ from . import theory
 from ._core import Fit, __version__, lad, set_simd_level, simd_level, simd_levels
 from ._errors import ImageError, IndexFileError, SolverError, UnknownLabelError
 from ._folders import load_images
+from ._images import read_image
 from ._index import Index
 from ._results import Explanation, Hits, Recognition, SketchSettings, Stats, Tuning
 
@@ -25,6 +26,7 @@ __all__ = [
     "__version__",
     "lad",
     "load_images",
+    "read_image",
     "set_simd_level",
     "simd_level",
     "simd_levels",

@@ -1,10 +1,10 @@
 """Finding labelled images in a folder."""
 
 import copy
-import operator
 import os
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -15,13 +15,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import ImageError
-from ._images import MAX_PIXELS, Grey, Size, in_parallel, is_image, read_image, show_size
+from ._images import (
+    Levels,
+    Size,
+    checked_size,
+    in_parallel,
+    may_be_picture,
+    meant_as_picture,
+    read_fitted,
+    read_image,
+    show_size,
+)
 from ._progress import Progress, reporter
 
 Globs: TypeAlias = str | Iterable[str] | None
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 _SET_ASIDE = (".bad", ".bak", "~")
+_HIDDEN, _EXCLUDED, _LOOP = "hidden or made by the system", "excluded", "a link to a folder above it"
+NOT_AN_IMAGE = "not an image"
 
 
 class OddSizeError(ImageError):
@@ -40,9 +52,17 @@ class Listing:
     def pass_over(self, path: Path, reason: str) -> None:
         self.passed_over.setdefault(reason, []).append(path)
 
+    def warn(self) -> None:
+        """Tell the caller of a public function about what may have been a picture, or a label."""
+        for reason, paths in self.passed_over.items():
+            if missed := [path for path in paths if _may_be_missed(path, reason)]:
+                more = f" and {len(missed) - 1:,} more" if missed[1:] else ""
+                message = f"passed over {len(missed):,}, {reason}: {missed[0]}{more}. Use exclude= if that is meant"
+                warnings.warn(message, stacklevel=3)
+
     def _walk(self, folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
         if (real := folder.resolve()) in ancestors:
-            self.pass_over(folder, "a link to a folder above it")
+            self.pass_over(folder, _LOOP)
             return
         names = sorted(os.listdir(folder))
         if not names:
@@ -54,22 +74,28 @@ class Listing:
             elif path.is_dir():
                 yield from self._walk(path, ancestors | {real})
             # A broken link is kept, to fail by name. Opening a pipe or a device could wait for ever.
-            elif not path.exists() or (path.is_file() and is_image(path)):
+            elif not path.exists() or (path.is_file() and meant_as_picture(path)):
                 yield path
             else:
-                self.pass_over(path, "not an image")
+                self.pass_over(path, NOT_AN_IMAGE)
 
     def _reason_to_skip(self, path: Path) -> str | None:
-        name = path.name.lower()
-        if name.startswith(".") or name in _SYSTEM_NAMES:
-            return "hidden or made by the system"
-        if name.endswith(_SET_ASIDE):
-            return "marked as bad or as a backup"
         if self._globs:
             spellings = map(composed, (path.name, path.relative_to(self.folder).as_posix(), path.as_posix()))
             if any(fnmatchcase(spelling, glob.rstrip("/")) for spelling in spellings for glob in self._globs):
-                return "excluded"
+                return _EXCLUDED
+        name = path.name.lower()
+        if name.startswith(".") or name in _SYSTEM_NAMES:
+            return _HIDDEN
+        if name.endswith(_SET_ASIDE):
+            return "marked as bad or as a backup"
         return None
+
+
+def _may_be_missed(path: Path, reason: str) -> bool:
+    if reason in (_HIDDEN, NOT_AN_IMAGE):
+        return path.is_file() and may_be_picture(path, unknown=reason == NOT_AN_IMAGE)
+    return reason not in (_EXCLUDED, _LOOP)
 
 
 class ImageFolder:
@@ -89,7 +115,7 @@ class ImageFolder:
         stretch: bool = True,
         own_label: bool = False,
     ) -> None:
-        self._size = None if size is None else _checked(size)
+        self._size = None if size is None else checked_size(size)
         self._stretch, self._partial = stretch, False
         self.scaled = size is not None
         self.listing = Listing(Path(folder), exclude)
@@ -118,14 +144,16 @@ class ImageFolder:
         groups = list(self.groups.values())
         self.shape: Size = self._size or min(_size_of(groups[0][0]), _size_of(groups[-1][-1]))
 
-    def read(self, paths: Sequence[Path], threads: int | None = None, progress: Progress = None) -> Grey:
-        """The images at `paths`, (N, H, W)."""
+    def read(self, paths: Sequence[Path], threads: int | None = None, progress: Progress = None) -> Levels:
+        """The images at `paths`, (N, H, W). One deep image makes them all floats."""
         report = reporter(progress)
-        images = np.empty((len(paths), *self.shape), np.uint8)
-        decoded = in_parallel(lambda path: read_image(path, self._size, stretch=self._stretch), paths, threads)
+        images: Levels = np.empty((len(paths), *self.shape), np.uint8)
+        decoded = in_parallel(lambda path: read_fitted(path, self._size, stretch=self._stretch), paths, threads)
         for at, image in enumerate(decoded):
             if image.shape != self.shape:
                 raise OddSizeError if self._partial else self.mixed_sizes(threads)
+            if not np.can_cast(image.dtype, images.dtype):
+                images = images.astype(image.dtype)
             images[at] = image
             if report and (at % 64 == 63 or at + 1 == len(paths)):
                 report(at + 1, len(paths))
@@ -161,17 +189,21 @@ def load_images(
     label: str | None = None,
     threads: int | None = None,
     progress: Progress = None,
-) -> tuple[Grey, NDArray[Any], list[Path]]:
+) -> tuple[Levels, NDArray[Any], list[Path]]:
     """Read a folder that has one subfolder per label. Returns images, labels and paths, sorted by label and name.
 
-    The images are an (N, H, W) array of grey levels from 0 to 255. `shape` is an (H, W) to scale them to.
+    The images are an (N, H, W) array of grey levels, as from `read_image`. `shape` is an (H, W) to scale them to.
     `exclude` is a glob, or several, for names or paths within the folder. `label` is a regular expression that
     finds the label in each file's name instead: its group 1 if it has one, else the whole match.
+
+    Warns if it passes over what may be a picture, unless that is excluded.
     """
     gallery = ImageFolder(folder, shape, exclude, label)
     paths = [path for group in gallery.groups.values() for path in group]
     labels = np.repeat(list(gallery.groups), [len(group) for group in gallery.groups.values()])
-    return gallery.read(paths, threads, progress), labels, paths
+    images = gallery.read(paths, threads, progress)
+    gallery.listing.warn()
+    return images, labels, paths
 
 
 def _size_of(path: Path) -> Size:
@@ -182,16 +214,6 @@ def _size_of(path: Path) -> Size:
 def composed(name: str) -> str:
     """A name as it is typed. macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", name)
-
-
-def _checked(size: Size) -> Size:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        raise ValueError(f"shape must be (height, width), not {size!r}") from None
-    if min(height, width) < 1 or height * width > MAX_PIXELS:
-        raise ValueError(f"cannot scale to {width}x{height}: a size must have from 1 to {MAX_PIXELS:,} pixels")
-    return height, width
 
 
 def _compiled(label: str) -> re.Pattern[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import as_array
+from ._arrays import as_array, read_pictures
 from ._errors import needs_extra
 from ._results import Explanation, Recognition
 from ._text import printable
@@ -49,7 +49,7 @@ def explanation(
 
     `who` is `index.recognize(image, k)`, if you have that already.
     """
-    query = as_array(image, "image")
+    query = as_array(read_pictures(image, index.shape), "image")
     who = index.recognize(query, k) if who is None else who
     if np.ndim(who.labels):
         raise ValueError(f"image must be one sample, but it is a batch of shape {query.shape}")

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from .. import _core
 from .._arrays import as_array, group_by_label
 from .._errors import ImageError
-from .._folders import ImageFolder, Listing
-from .._images import Size, in_parallel, read_image
+from .._folders import NOT_AN_IMAGE, ImageFolder, Listing
+from .._images import Size, in_parallel, read_fitted
 from .._index import Index
 from .._text import counted
 from ._output import describe, report_passed_over, say, show_samples
@@ -148,7 +148,7 @@ class QueryFiles:
                 self.files.append(path)
                 continue
             listing = Listing(path, exclude)
-            arrays = [file for file in listing.passed_over.get("not an image", ()) if _is_array_file(file)]
+            arrays = [file for file in listing.passed_over.get(NOT_AN_IMAGE, ()) if _is_array_file(file)]
             self.files += sorted(listing.paths + arrays)
             skipped = {
                 reason: [file for file in files if file not in arrays] for reason, files in listing.passed_over.items()
@@ -175,7 +175,9 @@ class QueryFiles:
     def _image(self, path: Path) -> NDArray[Any] | ImageError | None:
         try:
             return (
-                None if _is_array_file(path) else read_image(path, _image_size(self._shape, path), stretch=self._scaled)
+                None
+                if _is_array_file(path)
+                else read_fitted(path, _image_size(self._shape, path), stretch=self._scaled)
             )
         except ImageError as error:
             return error
