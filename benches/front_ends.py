@@ -8,21 +8,41 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from l1query import Index, load_images
+from l1query import Index, load_images, read_image
+from l1query._synthetic import texture
 from l1query.sklearn import NearestSubspaceClassifier
+from PIL import Image
 
 from . import workloads
-from .measure import at_most, once, ratio, row, table
+from .measure import at_least, at_most, once, ratio, row, table
 
 
 def run(*arguments: object) -> None:
     subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
 
 
+def photograph(path: Path) -> None:
+    """12 megapixels with a photograph's spectrum and a sensor's noise, saved as a phone would."""
+    rng = np.random.default_rng(0)
+    scene = np.tile(255 * texture((1000, 1000), rng), (3, 4))[..., np.newaxis] * [1, 0.9, 0.8]
+    noisy = scene + 2 * rng.standard_normal(scene.shape, np.float32)
+    Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(path, quality=90)
+
+
+def read_whole(path: Path, shape: tuple[int, int]) -> None:
+    with Image.open(path) as image:
+        image.convert("L").resize(shape[::-1], Image.Resampling.BICUBIC)
+
+
 def main() -> None:
     table("The command and the classifier", "work", "measured", "target")
     helping = ratio(partial(run, "-m", "l1query", "--help"), partial(run, "-c", "import numpy"), 15)
     row("`l1query --help` over importing NumPy", *at_most(helping, 3))
+
+    with tempfile.TemporaryDirectory() as folder:
+        photograph(path := Path(folder, "photograph.jpg"))
+        reading = ratio(partial(read_whole, path, (72, 96)), partial(read_image, path, shape=(72, 96)), 9)
+    row("a 12-megapixel JPEG read at 96×72, against decoding it whole", *at_least(reading, 3))
 
     gallery, asked = workloads.yale().alternate()
     with tempfile.TemporaryDirectory() as folder:
