@@ -11,7 +11,8 @@ import typer
 
 from .._results import Hits, Recognition
 from . import _options as options
-from ._inputs import QueryFiles, open_index
+from ._inputs import QueryFiles
+from ._opening import open_index
 from ._output import Table, bar, print_json, say, show_number
 
 # The labels whose distances a picture shows, at least.

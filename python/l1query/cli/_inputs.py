@@ -1,10 +1,9 @@
-"""What the commands read: galleries, queries and indexes."""
+"""What the commands read: galleries and queries."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +13,8 @@ from .._arrays import as_array, group_by_label
 from .._errors import ImageError
 from .._folders import NOT_AN_IMAGE, ImageFolder, Listing
 from .._images import Size, in_parallel, read_fitted
-from .._index import Index
 from .._text import counted
 from ._output import describe, report_passed_over, say, show_samples
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-    from ..distributed import ShardedIndex
 
 # Queries held at a time, in number and in values.
 _BATCH = 64
@@ -211,37 +204,3 @@ class QueryFiles:
     def _fail(self, error: Exception) -> None:
         say(f"error: {describe(error)}")
         self.failures += 1
-
-
-@contextmanager
-def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"]:
-    """A client of `scheduler`, or of a local cluster."""
-    from ..distributed import local_client
-
-    # isort: split
-    from distributed import Client
-
-    try:
-        client = local_client(workers) if scheduler is None else Client(scheduler, timeout=10)
-    except (OSError, ValueError) as error:
-        raise OSError(f"cannot reach the Dask scheduler{f' at {scheduler}' if scheduler else ''}: {error}") from None
-    with client:
-        if not client.nthreads():
-            say(f"Waiting for a worker to join {scheduler}")
-        yield client
-
-
-@contextmanager
-def open_index(path: Path, scheduler: str | None, threads: int | None) -> Iterator["Index | ShardedIndex"]:
-    """An index file, mapped, or a folder of shards on a cluster."""
-    if not path.is_dir() and scheduler is None:
-        yield Index.load(path, mmap=True)
-        return
-    from ..distributed import ShardedIndex
-
-    with ExitStack() as cleanup:
-        client = cleanup.enter_context(dask_client(scheduler, threads))
-        index = cleanup.enter_context(ShardedIndex(path, client))
-        if not path.is_dir() and (single := Index.load(path, mmap=True)).calibrated:
-            index.threshold = single.threshold
-        yield index
