@@ -305,8 +305,9 @@ def test_deep_and_premultiplied_transparency(tiff, saved):
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_heic(picture, tmp_path, dtype):
+    picture = picture[1:, 3:]  # The file pads odd sides.
     stored = np.dstack([np.rot90(picture)] * 3).astype(dtype) * (np.iinfo(dtype).max // 255)
-    heif = pillow_heif.from_bytes("RGB" if dtype == "u1" else "RGB;16", (40, 32), stored.tobytes())
+    heif = pillow_heif.from_bytes("RGB" if dtype == "u1" else "RGB;16", (39, 29), stored.tobytes())
     heif.save(tmp_path / "x.heic", quality=-1, exif=exif(TURN))
     levels = read_image(tmp_path / "x.heic")
     assert error_of(levels, picture) < 1

@@ -92,7 +92,8 @@ def _read_heic(file: BinaryIO) -> Picture:
         raise RefusedError(f"cannot be read yet: {error}") from None
     heif = pillow_heif.open_heif(file, convert_hdr_to_8bit=False, hdr_to_16bit=False)
     check_extent(heif.size)
-    return Picture(np.asarray(heif), 2 ** heif.info["bit_depth"] - 1, premultiplied=heif.premultiplied_alpha)
+    # A copy, because older releases free the pixels under a view.
+    return Picture(np.array(heif), 2 ** heif.info["bit_depth"] - 1, premultiplied=heif.premultiplied_alpha)
 
 
 def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
