@@ -3,13 +3,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := $(VENV)/floors
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
+FLOORS_SKIPPED := docs files processes real_data search stateful
 # PyO3 is built again whenever it sees another interpreter.
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 # NumPy is a peer. It gets one thread, as we do, and its own choice of kernels.
 MEASURE := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 $(BIN)/python
 
-.PHONY: demo test lint workflow-check wheel-check bench bench-kernels paper fuzz soak
+.PHONY: demo test test-floors lint workflow-check wheel-check bench bench-kernels paper fuzz soak
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.installed
@@ -18,6 +20,11 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed $(VENV)/.group-test
 	cargo test --locked
 	$(BIN)/pytest
+
+# The lowest versions that pyproject.toml admits, with the extension that is already built. They have wheels for
+# Python 3.11 and 3.12. The tests that are left out are slow, and add no use of a dependency.
+test-floors: $(VENV)/.installed $(FLOORS)/.ready
+	PYTHONPATH=$(abspath python) $(FLOORS)/bin/python -m pytest $(FLOORS_SKIPPED:%=--ignore tests/test_%.py)
 
 lint: $(VENV)/.installed $(VENV)/.group-test $(VENV)/.group-lint
 	cargo fmt --check
@@ -66,4 +73,10 @@ $(VENV)/.installed: $(VENV)/.pip $(SOURCES)
 
 $(VENV)/.group-%: $(VENV)/.pip pyproject.toml
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+$(FLOORS)/.ready: $(VENV)/.pip pyproject.toml .ci/floors.py
+	$(PYTHON) -m venv --clear --without-pip $(FLOORS)
+	$(BIN)/python .ci/floors.py > $(FLOORS)/requirements.txt
+	$(BIN)/python -m pip --python $(FLOORS) install --quiet -r $(FLOORS)/requirements.txt --group test
 	touch $@
