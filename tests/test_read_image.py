@@ -295,6 +295,11 @@ def test_one_transparent_color(picture, saved, suffix, mode):
     assert_array_equal(read(path), np.where(picture > 0, picture, 255))
 
 
+def test_padding_in_a_tga_is_not_alpha(saved):
+    header = struct.pack("<2xB9xHHBB", 2, 2, 1, 32, 0)
+    assert read(saved("x.tga", header + bytes([9, 9, 9, 0] * 2))).tolist() == [[9, 9]]
+
+
 def test_deep_and_premultiplied_transparency(tiff, saved):
     pixels = np.array([[[13107, 13107], [0, 0], [257, 65535]]], np.uint16)
     assert_allclose(read(saved("x.png", bytes(imagecodecs.png_encode(pixels)))), [[214.2, 255, 1]], rtol=1e-6)

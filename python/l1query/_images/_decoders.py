@@ -42,7 +42,7 @@ def decode(file: BinaryIO, kind: str, color: bool, size: Size | None) -> Picture
         raise RefusedError("needs Pillow 11.3 or later: run pip install --upgrade pillow")
     with Image.open(file, formats=[kind.upper().replace(" ", "")]) as image:
         check_extent(image.size, getattr(image, "n_frames", 1))
-        return _read_deep(image, file) or from_pillow(image, color)
+        return _read_opened(image, file, color)
 
 
 def decode_pillow(image: Image.Image, color: bool) -> Picture:
@@ -57,7 +57,7 @@ def decode_pillow(image: Image.Image, color: bool) -> Picture:
     if kind == "TIFF" or (kind == "PNG" and head[24] == 16) or unended:
         file.seek(0)
         return decode(file, kind, color, None)
-    return _read_deep(image, file) or from_pillow(image, color)
+    return _read_opened(image, file, color)
 
 
 def _read_png(file: BinaryIO) -> Picture:
@@ -94,6 +94,15 @@ def _read_heic(file: BinaryIO) -> Picture:
     check_extent(heif.size)
     # A copy, because older releases free the pixels under a view.
     return Picture(np.array(heif), 2 ** heif.info["bit_depth"] - 1, premultiplied=heif.premultiplied_alpha)
+
+
+def _read_opened(image: Image.Image, file: BinaryIO, color: bool) -> Picture:
+    if (image.format, image.mode) == ("TGA", "RGBA"):
+        # Pillow takes padding for alpha, although the header counts the bits that are alpha.
+        file.seek(17)
+        if not file.read(1)[0] & 15:
+            image = image.convert("RGB")
+    return _read_deep(image, file) or from_pillow(image, color)
 
 
 def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
