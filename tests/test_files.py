@@ -1,6 +1,7 @@
 """Saving, loading and copying."""
 
 import copy
+import copyreg
 import json
 import os
 import pickle
@@ -46,6 +47,26 @@ def test_every_way_of_copying_keeps_everything(gallery, probes, tmp_path, dtype,
             copied.search(probes[0][0].ravel(), 3), index.search(probes[0][0].ravel(), 3, among=copied.labels)
         )
     assert len(index) == len(Index.load(path)) == 12
+
+
+class Annotated(Index):
+    __slots__ = ("site",)
+
+
+def test_copies_of_a_subclass_keep_its_attributes(index):
+    original = Annotated([index.basis(0)])
+    original.site, original.notes = "door", [original]
+    assert (copy.copy(original).site, original.copy().notes is original.notes) == ("door", True)
+    for copied in (pickle.loads(pickle.dumps(original)), copy.deepcopy(original)):
+        assert (type(copied), len(copied), copied.site, copied.notes[0] is copied) == (Annotated, 1, "door", True)
+
+
+def test_a_pickle_of_version_1_opens():
+    class Pickled:
+        def __reduce__(self):
+            return copyreg._reconstructor, (Index, object, None), VERSION_1.read_bytes()
+
+    assert len(pickle.loads(pickle.dumps(Pickled()))) == 3
 
 
 def test_a_file_that_is_synced_and_read_in_parts(rng, tmp_path):

@@ -1,14 +1,16 @@
 """The index: labelled subspaces, and the calls that users make on them."""
 
+import copy
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _core
+from . import _core, _storage
 from ._arrays import Floats, Label, Labels, as_array, as_labels, as_stacks, check_paired, epsilon, group_by_label
 from ._progress import Progress
 from ._recognition import Recognizer
@@ -16,7 +18,7 @@ from ._request import Request
 from ._results import Explanation, Hits, SketchSettings, Tuning
 
 Method: TypeAlias = Literal["exact", "cauchy"]
-StrPath: TypeAlias = str | os.PathLike[str]
+StrPath: TypeAlias = _storage.StrPath
 _T = TypeVar("_T")
 
 
@@ -277,8 +279,25 @@ class Index(Recognizer):
     # Files and copies
 
     def save(self, path: StrPath, *, progress: Progress = None) -> None:
-        """Write the index to one file. Whatever happens, `path` holds the old file or the new one, whole."""
-        self._core.save(os.fsdecode(path), progress)
+        """Write the index to one file, after any other writer of it. An error leaves the old file, whole.
+
+        To change a stored index without undoing what others do to it meanwhile, use `edit`.
+        """
+        with _storage.transaction(path) as replacement:
+            self._core.write(replacement, progress)
+
+    @classmethod
+    @contextmanager
+    def edit(cls, path: StrPath, *, progress: Progress = None) -> Iterator[Self]:
+        """Read, change and save a stored index as one step: `with Index.edit(path) as index:`.
+
+        It waits for other writers, and they wait for the block. Readers see the old index until the block ends.
+        If the block raises, nothing is saved. `progress` follows the saving.
+        """
+        with _storage.transaction(path) as replacement:
+            index = cls.load(replacement.target, mmap=_storage.can_replace_while_mapped())
+            yield index
+            index._core.write(replacement, progress)
 
     @classmethod
     def load(cls, path: StrPath, mmap: bool = False, *, progress: Progress = None) -> Self:
@@ -287,7 +306,9 @@ class Index(Recognizer):
 
     def copy(self) -> Self:
         """An independent index. It shares memory with this one, so it is quick to make."""
-        return self._around(self._core.copy())
+        index = self._around(self._core.copy())
+        index._set_attributes(self._attributes())
+        return index
 
     @classmethod
     def _around(cls, core: _core.Index) -> Self:
@@ -299,13 +320,28 @@ class Index(Recognizer):
         return self.copy()
 
     def __deepcopy__(self, memo: dict[int, object]) -> Self:
-        return self.copy()
+        index = memo[id(self)] = self._around(self._core.copy())
+        index._set_attributes(copy.deepcopy(self._attributes(), memo))
+        return index
 
-    def __getstate__(self) -> bytes:
-        return self._core.to_bytes()
+    def __getstate__(self) -> bytes | tuple[bytes, dict[str, Any]]:
+        contents, attributes = self._core.to_bytes(), self._attributes()
+        return (contents, attributes) if attributes else contents
 
-    def __setstate__(self, state: bytes) -> None:
-        self._core = _core.Index.from_bytes(state)
+    def __setstate__(self, state: bytes | tuple[bytes, dict[str, Any]]) -> None:
+        contents, attributes = (state, {}) if isinstance(state, bytes) else state
+        self._core = _core.Index.from_bytes(contents)
+        self._set_attributes(attributes)
+
+    def _attributes(self) -> dict[str, Any]:
+        """What a subclass or a caller has added, in slots or not."""
+        state: Any = object.__getstate__(self)
+        parts = state if isinstance(state, tuple) else [state]
+        return {name: value for part in parts for name, value in part.items() if name != "_core"}
+
+    def _set_attributes(self, attributes: dict[str, Any]) -> None:
+        for name, value in attributes.items():
+            object.__setattr__(self, name, value)
 
 
 def is_cauchy(method: str, candidates: int | None) -> bool:

@@ -8,6 +8,7 @@ use pyo3::types::PyBytes;
 
 use super::arrays::{Array, View, to_numpy};
 use super::call::{Call, positive};
+use super::files::Replacement;
 use super::labels::to_array;
 use super::shapes::{accepted, entry, is_sample};
 use super::shared::Shared;
@@ -227,9 +228,10 @@ impl Index {
         self.0.change(call.py, |gallery| call.run(|job| gallery.prepare_sketch(dim, trials, seed, candidates, job)))
     }
 
-    fn save(&self, py: Python, path: PathBuf, progress: Option<Argument>) -> PyResult<()> {
-        let gallery = self.0.snapshot(py);
-        Call::new(py, None, progress)?.run(|job| file::save(&gallery, &path, job))
+    /// Writes the index as the draft of `replacement`.
+    fn write(&self, py: Python, replacement: &mut Replacement, progress: Option<Argument>) -> PyResult<()> {
+        let (gallery, replacement) = (self.0.snapshot(py), replacement.held()?);
+        Call::new(py, None, progress)?.run(|job| replacement.write(|emit| file::Writer::new(&gallery).write(emit, job)))
     }
 
     #[staticmethod]

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod call;
+mod files;
 mod index;
 mod labels;
 mod occlusion;
@@ -36,6 +37,8 @@ fn set_simd_level(name: &str) -> PyResult<()> {
 // The index's state is only locked with the GIL held, which is what makes `fork` safe.
 #[pymodule(gil_used = true)]
 mod _core {
+    #[pymodule_export]
+    use super::files::{Replacement, is_remote};
     #[pymodule_export]
     use super::index::Index;
     #[pymodule_export]

@@ -1,13 +1,21 @@
 //! The index file: one safetensors file, described in `docs/file-format.md`.
 
+#[cfg_attr(unix, path = "access/unix.rs")]
+#[cfg_attr(windows, path = "access/windows.rs")]
+mod access;
+mod lock;
 mod read;
+mod remote;
+mod replace;
 mod write;
 
 use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
 pub use read::{from_bytes, load};
-pub use write::{Writer, save};
+pub use remote::is_remote;
+pub use replace::{Emit, Replacement};
+pub use write::Writer;
 
 use super::{Ladder, Precision};
 

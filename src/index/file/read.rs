@@ -10,7 +10,7 @@ use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::{ALIGNMENT, FORMAT, Settings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
+use super::{ALIGNMENT, FORMAT, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
 use crate::error::require;
 use crate::index::block::Storage;
 use crate::index::change::check_sketch_dim;
@@ -23,9 +23,23 @@ use crate::{Error, Result, limits};
 const PIECE: usize = 8 << 20;
 /// Far more than any index's header takes.
 const MAX_HEADER: u64 = 1 << 20;
+/// How often a file that vanishes while it is being read is opened again.
+const STALE_RETRIES: usize = 3;
 
 /// Opens the index at `path`. A mapped one checks each matrix when it is first used; else all are checked now.
+/// A file that another host could take away is never mapped.
 pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
+    // On NFS, a file that another host replaces is gone for those who were reading it.
+    for _ in 0..STALE_RETRIES {
+        match load_once(path, mmap, job) {
+            Err(Error::Io { source, .. }) if source.kind() == io::ErrorKind::StaleNetworkFileHandle => {}
+            outcome => return outcome,
+        }
+    }
+    load_once(path, mmap, job)
+}
+
+fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
     let failed = |source: io::Error| Error::Io { path: path.to_owned(), source };
     let name: Arc<str> = path.display().to_string().into();
     // Opening a pipe would wait for ever.
@@ -35,17 +49,29 @@ pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
     } else if !kind.is_file() {
         return Err(bad_file(&name, "this is not an l1query index: it is not a regular file"));
     }
-    let file = File::open(path).map_err(failed)?;
-    // SAFETY: a mapping is sound while nobody changes the file in place. `save` never does: it renames a
-    // new file over the old, whose contents live on. The docs ask the same of other programs.
-    let map = unsafe { Mmap::map(&file) }.map_err(failed)?;
-    if mmap {
-        return parse(Storage::Mapped(map), &name);
+    let remote = remote::is_remote(path);
+    if remote {
+        remote::refresh(path);
     }
-    // Judge the header before allocating for what follows it.
-    header(&map, &name)?;
-    let mut contents = Buffer::try_zeros(map.len()).map_err(failed)?;
-    drop(map);
+    let file = File::open(path).map_err(failed)?;
+    // Either way, the header is judged before anything is allocated for what follows it.
+    let len = if remote {
+        let len = usize::try_from(file.metadata().map_err(failed)?.len()).unwrap_or(usize::MAX);
+        let mut head = vec![0; len.min(8 + MAX_HEADER as usize)];
+        read_at(&file, &mut head, 0).map_err(failed)?;
+        json_header(&head, &name)?;
+        len
+    } else {
+        // SAFETY: a mapping is sound while nobody changes the file in place. A save never does: it renames a new
+        // file over the old, whose contents live on, since this host keeps them. The docs ask the same of others.
+        let map = unsafe { Mmap::map(&file) }.map_err(failed)?;
+        if mmap {
+            return parse(Storage::Mapped(map), &name);
+        }
+        header(&map, &name)?;
+        map.len()
+    };
+    let mut contents = Buffer::try_zeros(len).map_err(failed)?;
     job.expect(contents.len());
     job.each_part(contents.chunks_mut(PIECE), PIECE / 8, |at, piece| {
         read_at(&file, piece, (at * PIECE) as u64).map(|()| job.advance(piece.len())).map_err(failed)
@@ -85,23 +111,21 @@ fn bad_file(name: &str, problem: impl Into<String>) -> Error {
     Error::BadFile { file: name.to_owned(), problem: problem.into() }
 }
 
-/// Where the data starts, and what the header says, once the seal has vouched for it.
-fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
+fn damaged(name: &str, how: &str) -> Error {
+    bad_file(name, format!("the index is damaged: {how}"))
+}
+
+fn truncated(name: &str, len: usize) -> Error {
+    bad_file(name, format!("the index is truncated or damaged: it has {len} bytes, which is not what its header says"))
+}
+
+/// Where the data starts, and the header, if it is of this format and version. It needs only the file's beginning.
+fn json_header(bytes: &[u8], name: &str) -> Result<(usize, serde_json::Value)> {
     let claimed = bytes.first_chunk().map_or(u64::MAX, |length| u64::from_le_bytes(*length));
     let opening = &bytes[..bytes.len().min(512)];
     // Our headers begin with the metadata, so a damaged one can still be told from another kind of file.
     let ours =
         ["l1query", "learned_from"].iter().any(|mark| opening.windows(mark.len()).any(|at| at == mark.as_bytes()));
-    let truncated = || {
-        bad_file(
-            name,
-            format!(
-                "the index is truncated or damaged: it has {} bytes, which is not what its header says",
-                bytes.len()
-            ),
-        )
-    };
-    let damaged = |how: &str| bad_file(name, format!("the index is damaged: {how}"));
     if !ours
         || opening.get(9..21).is_none_or(|key| key.iter().zip(b"\"__metadata_").filter(|(a, b)| a == b).count() < 8)
     {
@@ -113,11 +137,11 @@ fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
         return Err(bad_file(name, problem));
     }
     if claimed > MAX_HEADER {
-        return Err(damaged("its header has an impossible length"));
+        return Err(damaged(name, "its header has an impossible length"));
     }
     let start = 8 + claimed as usize;
-    let json = bytes.get(8..start).ok_or_else(truncated)?;
-    let json: serde_json::Value = serde_json::from_slice(json).map_err(|_| damaged("its header is not JSON"))?;
+    let json = bytes.get(8..start).ok_or_else(|| truncated(name, bytes.len()))?;
+    let json: serde_json::Value = serde_json::from_slice(json).map_err(|_| damaged(name, "its header is not JSON"))?;
     // A later version may seal its files in another way, so its number is all that can be read.
     let version = json["__metadata__"]["version"].as_str().and_then(|version| version.parse::<u64>().ok());
     if let Some(version) = version.filter(|&version| version > VERSION) {
@@ -127,16 +151,22 @@ fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
         return Err(bad_file(name, problem));
     }
     if json["__metadata__"]["format"] != FORMAT || version != Some(VERSION) {
-        return Err(damaged("its header does not give the format and version"));
+        return Err(damaged(name, "its header does not give the format and version"));
     }
+    Ok((start, json))
+}
+
+/// Where the data starts, and what the header says, once the seal has vouched for it.
+fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
+    let (start, _) = json_header(bytes, name)?;
     let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(|error| match error {
-        SafeTensorError::MetadataIncompleteBuffer => truncated(),
-        error => damaged(&format!("its header is invalid ({error})")),
+        SafeTensorError::MetadataIncompleteBuffer => truncated(name, bytes.len()),
+        error => damaged(name, &format!("its header is invalid ({error})")),
     })?;
     let tables = metadata.info("blocks").and_then(|first| bytes.get(start + first.data_offsets.0..));
     match tables.and_then(<[u8]>::split_last_chunk) {
         Some((tables, stored)) if seal(&bytes[..start], tables) == *stored => Ok((start, metadata)),
-        _ => Err(damaged("its header or tables fail their checksum")),
+        _ => Err(damaged(name, "its header or tables fail their checksum")),
     }
 }
 

@@ -1,24 +1,18 @@
 //! Writing an index.
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::{ALIGNMENT, FORMAT, Settings, SketchSettings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
+use crate::Result;
 use crate::index::{Block, Gallery, Label, Precision};
 use crate::linalg::padded;
 use crate::runtime::Job;
-use crate::{Error, Result};
 
 /// Bytes written between checks for cancellation.
 const PIECE: usize = 4 << 20;
-/// Bytes written between syncs. One sync of everything could not be interrupted.
-const SYNC_BYTES: usize = 64 << 20;
 
 /// A gallery laid out as a file. The matrices go straight from where they lie to the output.
 pub struct Writer<'a> {
@@ -131,51 +125,4 @@ fn header(settings: &Settings, tensors: Vec<(String, TensorInfo)>) -> Vec<u8> {
     let mut json = serde_json::to_value(metadata).expect("plain data").to_string().into_bytes();
     json.resize((8 + json.len()).next_multiple_of(ALIGNMENT) - 8, b' ');
     [&(json.len() as u64).to_le_bytes()[..], &json].concat()
-}
-
-/// Writes a temporary file beside `path`, syncs it and renames it, so `path` is always a whole index.
-pub fn save(gallery: &Gallery, path: &Path, job: &Job) -> Result<()> {
-    let failed = |source: io::Error| Error::Io { path: path.to_owned(), source };
-    // Replace what a link points to, not the link.
-    let target = fs::canonicalize(path).unwrap_or_else(|_| PathBuf::from(path));
-    let existing = fs::metadata(&target).ok();
-    if let Some(existing) = existing.as_ref().filter(|existing| !existing.is_file()) {
-        let kind = if existing.is_dir() { io::ErrorKind::IsADirectory } else { io::ErrorKind::InvalidInput };
-        return Err(failed(io::Error::new(kind, "it exists and is not a regular file")));
-    }
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // An ordinary creation, because tempfile's own would make the index private to its owner.
-    let create = |name: &Path| fs::File::create_new(name);
-    let mut temporary =
-        tempfile::Builder::new().prefix(".l1query-").suffix(".tmp").make_in(folder, create).map_err(failed)?;
-    if let Some(existing) = existing {
-        temporary.as_file().set_permissions(existing.permissions()).map_err(failed)?;
-    }
-
-    let (mut output, mut unsynced) = (BufWriter::with_capacity(1 << 18, temporary.as_file_mut()), 0);
-    // The disk works on one part while the next is being written.
-    let mut syncing = None;
-    let emit = |bytes: &[u8]| {
-        unsynced += bytes.len();
-        if unsynced > SYNC_BYTES {
-            unsynced = 0;
-            finish(syncing.take()).map_err(failed)?;
-            let file = output.get_ref().try_clone().map_err(failed)?;
-            syncing = Some(thread::spawn(move || file.sync_data()));
-        }
-        output.write_all(bytes).map_err(failed)
-    };
-    Writer::new(gallery).write(emit, job)?;
-    finish(syncing).map_err(failed)?;
-    output.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
-    job.check()?;
-    temporary.persist(&target).map_err(|error| failed(error.error))?;
-    // The rename is durable once its folder is. Windows cannot open a folder as a file.
-    #[cfg(unix)]
-    fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
-    Ok(())
-}
-
-fn finish(syncing: Option<JoinHandle<io::Result<()>>>) -> io::Result<()> {
-    syncing.map_or(Ok(()), |thread| thread.join().expect("a sync does not panic"))
 }
