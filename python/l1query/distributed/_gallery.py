@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._errors import UnknownLabelError
 from ._tasks import Shard, Summary
@@ -28,7 +29,7 @@ class Gallery:
                     other = summaries[self.places[label][0]].shard.path
                     raise ValueError(f"label {label!r} is in two shards: {other} and {summary.shard.path}")
                 self.places[label] = number, rank
-        self.labels = np.concatenate([summary.labels for summary in filled]) if filled else np.empty(0, np.int64)
+        self.labels = _joined([summary.labels for summary in filled])
 
     def place(self, label: Any) -> tuple[int, int]:
         if isinstance(label, bool | float) or label not in self.places:
@@ -47,6 +48,15 @@ class Gallery:
             by_shard.setdefault(self.place(label)[0], []).append(label)
         shards = [self.summaries[number].shard._replace(among=by_shard[number]) for number in sorted(by_shard)]
         return shards, len(labels), max((self.places[label][1] for label in labels), default=0)
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    """The labels of all the shards. One shard's long labels do not widen those of the rest."""
+    if not parts:
+        return np.empty(0, np.int64)
+    padded = max(part.itemsize for part in parts) * sum(map(len, parts))
+    wasteful = padded > max(4 * sum(part.nbytes for part in parts), 1 << 20)
+    return np.concatenate(parts, dtype=object if wasteful else None)
 
 
 def _check_match(summary: Summary, first: Summary) -> None:

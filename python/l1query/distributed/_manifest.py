@@ -1,13 +1,16 @@
-"""The small file that makes a folder of shards one gallery."""
+"""The small file that makes a folder of shards one gallery. Replacing it is what changes that gallery."""
 
 import json
 import os
 import re
-import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import _core, _storage
 from .._errors import IndexFileError
+from . import _staging
 
 NAME = "gallery.json"
 
@@ -22,10 +25,19 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         """The folder's manifest. Without one, every file in it is a shard, ordered by the numbers in its name."""
+        _storage.refresh(folder)
+        if (stored := cls.stored(folder)) is not None:
+            return stored
+        names = {name for name in os.listdir(folder) if not name.startswith(".") and (folder / name).is_file()}
+        names -= {NAME, *_staging.unsettled(folder)}
+        in_order = sorted(names, key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+        # A first build may have finished meanwhile.
+        return cls.stored(folder) or cls(in_order)
+
+    @classmethod
+    def stored(cls, folder: Path) -> "Manifest | None":
+        """What the folder's file says, if it has one."""
         path = folder / NAME
-        if not path.exists():
-            names = [name for name in os.listdir(folder) if not name.startswith(".") and (folder / name).is_file()]
-            return cls(sorted(names, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)))
         try:
             entries = json.loads(path.read_bytes())
             names, threshold = entries["shards"], entries.get("threshold")
@@ -34,17 +46,30 @@ class Manifest:
             if threshold is not None and not float(threshold) >= 1:
                 raise ValueError("threshold must be at least 1")
             return cls(names, None if threshold is None else float(threshold))
+        except FileNotFoundError:
+            return None
         except (ValueError, KeyError, TypeError) as error:
             raise IndexFileError(f"{path}: the list of shards is damaged ({error!r})") from None
 
-    def write(self, folder: Path) -> None:
-        """Replace the folder's manifest in one step."""
-        temporary = folder / f".l1query-{uuid.uuid4().hex}.tmp"
-        try:
-            with temporary.open("x", encoding="utf-8") as file:
-                json.dump(vars(self), file, indent=2)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(folder / NAME)
-        finally:
-            temporary.unlink(missing_ok=True)
+    def write(self, replacement: _core.Replacement) -> None:
+        replacement.write(json.dumps(vars(self), indent=2).encode())
+
+
+def is_taken(folder: Path) -> bool:
+    """Whether `folder` holds anything but the work of a build that has not finished."""
+    names = {name for name in os.listdir(folder) if not name.startswith(".l1query-")}
+    return bool(names.difference(_staging.unsettled(folder))) or (folder / NAME).exists()
+
+
+@contextmanager
+def changing(folder: Path) -> Iterator[_core.Replacement]:
+    """A transaction on the folder's manifest. Before and after it, whatever a build has left over is deleted."""
+
+    def sweep() -> None:
+        stored = Manifest.stored(folder)
+        _staging.sweep(folder, stored.shards if stored else [])
+
+    # A folder's first manifest is as private as the shards that are there.
+    like = [] if (folder / NAME).exists() else [folder / name for name in Manifest.read(folder).shards]
+    with _storage.transaction(folder / NAME, like, tidy=sweep) as replacement:
+        yield replacement

@@ -23,9 +23,10 @@ from .._request import Request
 from .._results import Explanation, Hits, Stats
 from .._text import counted
 from . import _tasks
+from ._cache import ShardReplacedError, forget
 from ._cluster import local_client
 from ._gallery import Gallery
-from ._manifest import Manifest
+from ._manifest import Manifest, changing
 
 _T = TypeVar("_T")
 
@@ -71,7 +72,7 @@ class ShardedIndex(Recognizer):
         if self._owns_client:
             self.client.close()
         elif self.client.status == "running":
-            self.client.run(_tasks.forget, self._paths, on_error="ignore")
+            self.client.run(forget, self._paths, on_error="ignore")
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +104,11 @@ class ShardedIndex(Recognizer):
         """Record `threshold` in the folder that this was opened from, for whoever opens that next."""
         if self._folder is None:
             raise ValueError("only a ShardedIndex that was opened from a folder has a place to save its threshold")
-        Manifest([os.path.basename(path) for path in self._paths], self.threshold).write(self._folder)
+        with changing(self._folder) as replacement:
+            names = Manifest.read(self._folder).shards
+            if names != [os.path.basename(path) for path in self._paths]:
+                raise ValueError(f"{self._folder} has other shards than this threshold was chosen for: calibrate again")
+            Manifest(names, self.threshold).write(replacement)
 
     def search(
         self,
@@ -170,31 +175,52 @@ class ShardedIndex(Recognizer):
     def _list_shards(self) -> None:
         if self._folder is not None:
             manifest = Manifest.read(self._folder)
-            self._paths = [str(self._folder / name) for name in manifest.shards]
-            if manifest.threshold is not None and manifest.threshold != self._saved_threshold:
-                self.threshold = self._saved_threshold = manifest.threshold
+            paths = [str(self._folder / name) for name in manifest.shards]
+            rebuilt = self._paths != paths and self._saved_threshold is not None
+            self._paths = paths
+            if manifest.threshold is not None and (rebuilt or manifest.threshold != self._saved_threshold):
+                self.threshold = manifest.threshold
+            elif manifest.threshold is None and self.threshold == self._saved_threshold:
+                self._core = self._empty_core(self.shape, None)
+            self._saved_threshold = manifest.threshold
         if not self._paths:
             raise ValueError(f"{self._folder}: the folder has no shards" if self._folder else "paths lists no shards")
 
     def _current(self) -> Gallery:
         if self._frozen:
             return self._gallery
-        self._list_shards()
         known = {summary.shard.path: summary for summary in self._gallery.summaries}
-        stamps = [known[path].shard.stamp if path in known else None for path in self._paths]
-        fresh = self.client.gather(self.client.map(_tasks.summarise, self._paths, stamps, pure=False))
+        fresh = self._summarise(known)
         if any(fresh) or self._paths != list(known):
             self._gallery = Gallery([summary or known[path] for path, summary in zip(self._paths, fresh, strict=True)])
+            if gone := list(known.keys() - self._paths):
+                self.client.run(forget, gone, on_error="ignore")
             if self._gallery.shape not in (None, self.shape):
-                self._core = self._empty_core(self._gallery.shape or ())
+                self._core = self._empty_core(self._gallery.shape, self.threshold if self.calibrated else None)
             self.scaled = self._gallery.scaled
         return self._gallery
 
-    def _empty_core(self, shape: tuple[int, ...]) -> _core.Index:
-        empty = Index([np.zeros((1, *shape))])
-        empty.remove(0)
-        if self.calibrated:
-            empty.threshold = self.threshold
+    def _summarise(self, known: dict[str, _tasks.Summary]) -> list[_tasks.Summary | None]:
+        """List the shards, and summarise those that differ from the `known` ones."""
+        self._list_shards()
+        attempts = 0
+        while True:
+            paths, attempts = self._paths, attempts + 1
+            stamps = [known[path].shard.stamp if path in known else None for path in paths]
+            try:
+                return list(self.client.gather(self.client.map(_tasks.summarise, paths, stamps, pure=False)))
+            except (FileNotFoundError, ShardReplacedError) as error:
+                # A build deletes the old shards as soon as the folder lists the new ones.
+                self._list_shards()
+                if self._paths == paths and (isinstance(error, FileNotFoundError) or attempts >= _ATTEMPTS):
+                    raise
+
+    def _empty_core(self, shape: tuple[int, ...] | None, threshold: float | None) -> _core.Index:
+        empty = Index([np.zeros((1, *shape))] if shape else [])
+        empty.remove(empty.labels)
+        empty.scaled = self.scaled
+        if threshold is not None:
+            empty.threshold = threshold
         return empty._core
 
     def _attempt(self, work: Callable[[Self], _T]) -> _T:
@@ -202,9 +228,9 @@ class ShardedIndex(Recognizer):
             try:
                 self._current()
                 steady = copy.copy(self)
-                steady._frozen = True
+                steady._frozen, steady._core = True, self._core.copy()
                 return work(steady)
-            except _tasks.ShardReplacedError:
+            except ShardReplacedError:
                 if not attempts_left:
                     raise
         raise AssertionError("the last attempt returns or raises")

@@ -1,24 +1,17 @@
 """What runs on the workers. A task needs only its arguments and the shard's file, so Dask can repeat it anywhere."""
 
-import os
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._index import Index
 from .._request import Request
 from .._results import Explanation
+from ._cache import Stamp, open_shard, stamp_of
 
-Stamp: TypeAlias = tuple[int, int, bytes]
 Work: TypeAlias = tuple[int, int]
 """Bounds computed and regressions solved."""
-
-
-class ShardReplacedError(OSError):
-    """A shard changed on disk while a call was using it."""
 
 
 class Shard(NamedTuple):
@@ -52,52 +45,19 @@ class Part(NamedTuple):
         return Request(core, self.queries, self.mask, among, 1, None, self.leave_out, self.first)
 
     def to(self, shard: Shard) -> Request:
-        return self.request(_open(shard)._core, shard.among)
+        return self.request(open_shard(shard.path, shard.stamp)._core, shard.among)
 
 
 def make_part(queries: NDArray[Any], mask: NDArray[Any] | None, leave_out: list[Any] | None, first: int) -> Part:
     return Part(queries, mask, leave_out, first)
 
 
-def _stamp(path: str) -> Stamp:
-    """What tells one version of a file from another. Its last bytes are a checksum of all the rest."""
-    with open(path, "rb") as file:
-        status = os.fstat(file.fileno())
-        file.seek(max(0, status.st_size - 4))
-        return status.st_size, status.st_mtime_ns, file.read()
-
-
-@lru_cache(maxsize=1024)
-def _slot(path: str) -> dict[Stamp, Index]:
-    """The mapped version of a file, if any. This is only a cache."""
-    return {}
-
-
-def _open(shard: Shard) -> Index:
-    slot = _slot(shard.path)
-    index = slot.get(shard.stamp)
-    if index is None:
-        slot.clear()
-        index = Index.load(shard.path, mmap=True)
-    if _stamp(shard.path) != shard.stamp:
-        slot.clear()
-        raise ShardReplacedError(f"{shard.path}: the shard keeps changing while it is being searched")
-    slot[shard.stamp] = index
-    return index
-
-
-def forget(paths: list[str]) -> None:
-    """Unmap shards, so that deleting them frees their disk space."""
-    for path in paths:
-        _slot(path).clear()
-
-
 def summarise(path: str, known: Stamp | None) -> Summary | None:
     """The shard at `path`, or None if it is still the `known` version."""
-    shard = Shard(path, _stamp(path))
+    shard = Shard(path, stamp_of(path))
     if shard.stamp == known:
         return None
-    index = _open(shard)
+    index = open_shard(path, shard.stamp)
     return Summary(shard, index.labels, index.ranks, index.shape, index.scaled)
 
 
@@ -133,4 +93,4 @@ def choose_masks(shard: Shard, part: Part, rank: int, states: list[bytes]) -> ND
 
 
 def explain(shard: Shard, query: NDArray[Any], label: Any, mask: NDArray[Any] | None) -> Explanation:
-    return _open(shard).explain(query, label, mask=mask)
+    return open_shard(shard.path, shard.stamp).explain(query, label, mask=mask)
