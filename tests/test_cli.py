@@ -127,7 +127,9 @@ def test_evaluate(here):
 
 
 def test_demo(tmp_path):
-    lines = command("demo", "--plot", tmp_path / "demo.png").stdout.splitlines()
+    result = command("demo", "--plot", tmp_path / "demo")
+    assert result.stderr.endswith(f"Wrote {tmp_path / 'demo.png'}\n")
+    lines = result.stdout.splitlines()
     l2, l1, _ = (float(cell.rstrip("%")) for cell in lines[2].split()[-3:])
     assert l1 > 90 > 70 > l2
     assert (tmp_path / "demo.png").exists()
@@ -173,11 +175,37 @@ def test_users_text_stays_text(here, views):
     assert (set(os.listdir()) - before, len(os.listdir("why"))) == ({"why"}, 4)
 
 
-def test_a_closed_pipe_ends_quietly(here):
-    line = [sys.executable, "-m", "l1query", "identify", "index.l1q", "queries"]
+@pytest.mark.parametrize("line", ["identify index.l1q queries", "info index.l1q", "--help"])
+def test_a_closed_pipe_ends_quietly(here, line):
+    line = [sys.executable, "-m", "l1query", *line.split()]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
-        assert process.stderr.read() == b""
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a shell and /dev/full")
+@pytest.mark.parametrize("streams", [">&-", "<&- >&- 2>&-", ">/dev/full 2>/dev/full"])
+def test_a_change_needs_nobody_to_hear_of_it(here, streams):
+    for line in ("build gallery -o index.l1q --force --rank 3", "tune index.l1q queries"):
+        subprocess.run(["sh", "-c", f'"$0" -m l1query {line} {streams}', sys.executable], check=True)
+    index = l1query.Index.load("index.l1q")
+    assert (index.ranks.max(), index.sketch is None) == (3, False)
+
+
+def test_on_windows_only_queries_are_expanded(here):
+    code = """
+        import os, sys, types, typer.core, l1query.cli
+        def pretend(module, name, /, **changes):
+            setattr(module, name, types.SimpleNamespace(**vars(getattr(module, name)) | changes))
+        pretend(typer.core, "os", name="nt")
+        for module in (l1query.cli, l1query.cli._options):
+            pretend(module, "sys", platform="win32")
+        l1query.cli.main()
+    """
+    shutil.copy("queries/obj00/00.png", "x1.png")
+    rows = run_python(code, "identify", "index.l1q", "queries/obj0[12]", "--exclude", "*1.png", "--json")
+    names = [json.loads(row)["query"].replace(os.sep, "/") for row in rows.splitlines()]
+    assert names == ["queries/obj01/00.png", "queries/obj02/00.png"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")

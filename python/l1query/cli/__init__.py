@@ -1,17 +1,16 @@
 """The `l1query` command."""
 
-import io
 import os
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from .._core import __version__
 from .._errors import SolverError
-from . import _demo, _evaluate, _identify, _manage
-from ._output import describe, say
+from . import _demo, _evaluate, _identify, _manage, _process
+from ._output import describe, discard, say
 
 # Plain help, because loading rich would take longer than all the rest of `--help`.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,20 +50,17 @@ def _top(
 
 def main() -> None:
     """Run the command, and turn a user's mistake into one line."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    _process.prepare()
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     # What these warn of either gets an error of its own or does no harm.
     warnings.filterwarnings("ignore", module="PIL")
     warnings.filterwarnings("ignore", message="Glyph .* missing")
     try:
-        status = typer.main.get_command(app).main(prog_name="l1query", standalone_mode=False)
+        status = _run()
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes once more as it exits, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 1
+        # Whoever was reading has had enough, as `head` does.
+        status = 0
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         say(f"error: {error.format_message()} See '{context.command_path if context else 'l1query'} --help'.")
@@ -74,4 +70,18 @@ def main() -> None:
         status = 1
     except KeyboardInterrupt:
         status = 130
+    try:
+        sys.stdout.flush()
+    except OSError:
+        discard(sys.stdout)
     sys.exit(status)
+
+
+def _run() -> Any:
+    # Windows has no shell to expand arguments, and Typer would expand patterns too. `_options` expands only queries.
+    arguments = [os.path.expanduser(word) for word in sys.argv[1:]] if sys.platform == "win32" else None
+    try:
+        return typer.main.get_command(app).main(arguments, "l1query", standalone_mode=False, windows_expand_args=False)
+    except SystemExit as stop:
+        # Typer turns a closed pipe into a failure.
+        raise (stop.__context__ if isinstance(stop.__context__, BrokenPipeError) else stop) from None

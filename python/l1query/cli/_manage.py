@@ -1,13 +1,15 @@
 """The commands that make, change and describe an index."""
 
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
-from .. import _enrolment
+from .. import _enrolment, _storage
 from .._folders import ImageFolder, composed
 from .._index import Index
 from .._recognition import Recognizer
@@ -15,7 +17,7 @@ from .._text import counted, printable
 from . import _options as options
 from ._inputs import ArrayGallery, QueryFiles, open_gallery, open_like, report_skipped, summary
 from ._opening import dask_client, open_index
-from ._output import bar, print_json, say
+from ._output import bar, describe, discard, print_json, say
 
 
 def build(
@@ -52,20 +54,23 @@ def build(
         raise ValueError(
             f"{output}: " + ("shards go in a folder, and this is a file" if shards else "this is a folder")
         )
-    if not force and (any(output.iterdir()) if output.is_dir() else output.exists()):
-        raise ValueError(f"{output} already exists; use --force to replace it")
+    _check_free(output, force)
     if scheduler and not shards:
         raise ValueError("--scheduler needs --shards")
     source = open_gallery(gallery.absolute() if shards else gallery, options.parse_size(size), exclude, label)
     dtype = np.float32 if float32 else np.float64
 
     if shards is None:
-        index = Index([], dtype=dtype)
-        index.scaled = source.scaled
-        with bar("building") as report:
-            _enrolment.enrol(index, source, source.groups, rank, threads, report)
-        _calibrate(index, source, false_accept, threads)
-        index.save(output)
+        # The lock is held throughout, so that a change that starts meanwhile is made to the new index.
+        with _storage.transaction(output) as replacement:
+            _check_free(output, force)
+            index = Index([], dtype=dtype)
+            index.scaled = source.scaled
+            with bar("building") as report:
+                _enrolment.enrol(index, source, source.groups, rank, threads, report)
+            _calibrate(index, source, false_accept, threads)
+            index._core.write(replacement, None)
+            _check_free(output, force)
         say(f"Wrote {output}: {_contents(index)}")
         return
 
@@ -74,14 +79,29 @@ def build(
     from ..distributed import ShardedIndex
     from ..distributed._building import write_shards
 
-    with dask_client(scheduler, threads) as client:
-        with bar("building") as report:
-            write_shards(source, output, shards, client, rank, dtype, True, report)
-        with ShardedIndex(output, client) as sharded:
+    def calibrate(paths: list[Path]) -> float | None:
+        with ShardedIndex(paths, client) as sharded:
             _calibrate(sharded, source, false_accept, threads)
-            if sharded.calibrated:
-                sharded.save_threshold()
+            return sharded.threshold if sharded.calibrated else None
+
+    with dask_client(scheduler, threads) as client, bar("building") as report:
+        try:
+            write_shards(source, output, shards, client, rank, dtype, force, report, calibrate)
+        except FileExistsError:
+            _check_free(output, force)
+            raise
     say(f"Wrote {counted(shards, 'shard')} in {output}")
+
+
+def _check_free(output: Path, force: bool) -> None:
+    if force or not output.exists():
+        return
+    if output.is_dir():
+        from ..distributed._manifest import is_taken
+
+        if not is_taken(output):
+            return
+    raise ValueError(f"{output} already exists; use --force to replace it")
 
 
 def _calibrate(index: Recognizer, source: ImageFolder | ArrayGallery, false_accept: float, threads: int | None) -> None:
@@ -104,10 +124,10 @@ def _ranks(index: Index) -> str:
     return f"{low} to {high}" if high > low else str(low)
 
 
-def _load_to_change(path: Path) -> Index:
+def _edit(path: Path) -> AbstractContextManager[Index]:
     if path.is_dir():
         raise ValueError(f"{path} is a folder: name one index file, or one shard")
-    return Index.load(path, mmap=True)
+    return Index.edit(path)
 
 
 def _as_index_labels(index: Index, names: Sequence[Any]) -> list[Any]:
@@ -138,17 +158,16 @@ def add(
       l1query add people.l1q newcomers/
       l1query add people.l1q photos/ada/
     """
-    index = _load_to_change(index_file)
-    source = open_like(gallery, index.shape, index.scaled, exclude, label, own_label=True)
-    names = _as_index_labels(index, list(source.groups))
-    if len(set(names)) < len(names):
-        raise ValueError(f"{gallery}: the index has int labels, and two of these names are the same number")
-    if repeated := [name for name in names if name in index]:
-        raise ValueError(f"{index_file} already has label {repeated[0]!r}: remove it first, or exclude it")
-    groups: dict[Any, Sequence[Any]] = dict(zip(names, source.groups.values(), strict=True))
-    with bar("adding") as report:
-        _enrolment.enrol(index, source, groups, rank or int(index.ranks.max(initial=0)) or 9, threads, report)
-    index.save(index_file)
+    with _edit(index_file) as index:
+        source = open_like(gallery, index.shape, index.scaled, exclude, label, own_label=True)
+        names = _as_index_labels(index, list(source.groups))
+        if len(set(names)) < len(names):
+            raise ValueError(f"{gallery}: the index has int labels, and two of these names are the same number")
+        if repeated := [name for name in names if name in index]:
+            raise ValueError(f"{index_file} already has label {repeated[0]!r}: remove it first, or exclude it")
+        groups: dict[Any, Sequence[Any]] = dict(zip(names, source.groups.values(), strict=True))
+        with bar("adding") as report:
+            _enrolment.enrol(index, source, groups, rank or int(index.ranks.max(initial=0)) or 9, threads, report)
     report_skipped(source)
     say(f"Added {summary(source.groups, source.shape)}. {index_file} now has {_contents(index)}")
 
@@ -163,10 +182,9 @@ def remove(
     Example:
       l1query remove people.l1q ada grace
     """
-    index = _load_to_change(index_file)
-    before = len(index)
-    index.remove(_as_index_labels(index, labels))
-    index.save(index_file)
+    with _edit(index_file) as index:
+        before = len(index)
+        index.remove(_as_index_labels(index, labels))
     say(f"Removed {counted(before - len(index), 'label')}. {index_file} now has {_contents(index)}")
 
 
@@ -224,18 +242,24 @@ def tune(
     Example:
       l1query tune people.l1q examples/ --recall 0.95
     """
-    index = _load_to_change(index_file)
-    if not len(index):
-        raise ValueError(f"{index_file} has no labels")
-    files = QueryFiles(queries, index.shape or (), index.scaled, exclude)
-    examples = [query.values for _, batch in files.batches(threads) for query in batch]
-    if files.failures:
-        raise typer.Exit(1)
-    with bar("tuning") as report:
-        chosen = index.tune(examples, recall, seed=seed, threads=threads, progress=report)
-    index.save(index_file)
-    if as_json:
-        print_json({name: getattr(chosen, name) for name in chosen.__slots__})
-    else:
-        print(f"dim {chosen.dim}, trials {chosen.trials}, candidates {chosen.candidates}: recall {chosen.recall:.3f}")
+    with _edit(index_file) as index:
+        if not len(index):
+            raise ValueError(f"{index_file} has no labels")
+        files = QueryFiles(queries, index.shape or (), index.scaled, exclude)
+        examples = [query.values for _, batch in files.batches(threads) for query in batch]
+        if files.failures:
+            raise typer.Exit(1)
+        with bar("tuning") as report:
+            chosen = index.tune(examples, recall, seed=seed, threads=threads, progress=report)
+    try:
+        if as_json:
+            print_json({name: getattr(chosen, name) for name in chosen.__slots__})
+        else:
+            settings = f"dim {chosen.dim}, trials {chosen.trials}, candidates {chosen.candidates}"
+            print(f"{settings}: recall {chosen.recall:.3f}")
+        sys.stdout.flush()
+    except OSError as error:
+        # An error would say that nothing has changed.
+        discard(sys.stdout)
+        say(f"warning: cannot print the settings: {describe(error)}")
     say(f"Saved the sketch in {index_file}")

@@ -1,9 +1,11 @@
 """Opening a stored gallery, and the cluster that its shards need."""
 
 import logging
+import sys
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +24,10 @@ def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"
     from ..distributed import local_client
 
     # isort: split
+    import asyncio
+
     from distributed import Client, KilledWorker
-    from distributed.comm import CommClosedError
+    from distributed.comm.core import CommClosedError
 
     # Dask logs, with a traceback, each failure that it also raises.
     logging.disable(logging.CRITICAL)
@@ -32,18 +36,25 @@ def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"
         client = local_client(workers) if scheduler is None else Client(scheduler, timeout=10)
     except (OSError, ValueError, RuntimeError) as error:
         raise OSError(f"cannot reach {name}: {error}") from None
-    with client:
-        try:
-            if not client.nthreads():
-                say(f"Waiting for a worker to join {scheduler}")
-            yield client
-        except KilledWorker:
-            raise OSError("the Dask workers keep dying: see their logs, and whether a shard fits in memory") from None
-        except Exception as error:
-            # What a call raises depends on where the loss finds it.
-            if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
-                raise
-            raise OSError(f"lost the connection to {name}: check that it is running, and try again") from None
+    try:
+        if not client.nthreads():
+            say(f"Waiting for a worker to join {scheduler}")
+        yield client
+    except KilledWorker:
+        raise OSError("the Dask workers keep dying: see their logs, and whether a shard fits in memory") from None
+    except (Exception, asyncio.CancelledError) as error:
+        # What a call raises depends on where the loss finds it.
+        cut_off = isinstance(error, CancelledError | asyncio.CancelledError | CommClosedError)
+        if client.status == "running" and not cut_off:
+            raise
+        # So does what Dask's abandoned coroutines complain of.
+        warnings.simplefilter("ignore")
+        sys.unraisablehook = lambda _: None
+        raise OSError(f"lost the connection to {name}: check that it is running, and try again") from None
+    finally:
+        # The command has succeeded or failed by now, whatever becomes of the cluster.
+        with suppress(Exception):
+            client.close()
 
 
 @contextmanager

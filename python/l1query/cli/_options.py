@@ -1,12 +1,31 @@
 """Arguments and options that several commands have."""
 
+import glob
+import os
 import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from .._images import Size
+
+
+def _expanded(paths: list[Path]) -> list[Path]:
+    """The files that patterns such as *.png stand for. Elsewhere than on Windows, the shell has done this."""
+    if sys.platform == "win32":
+        matches = ([] if path.exists() else sorted(glob.glob(str(path), recursive=True)) for path in paths)
+        paths = [Path(name) for path, names in zip(paths, matches, strict=True) for name in names or [str(path)]]
+    return paths
+
+
+def _with_suffix(path: Path | None) -> Path | None:
+    """The name that Matplotlib will write, which adds a suffix where there is none."""
+    if path is None or os.path.splitext(path)[1][1:]:
+        return path
+    return Path(f"{str(path).rstrip('.')}.png")
+
 
 Gallery = Annotated[
     Path,
@@ -15,7 +34,8 @@ Gallery = Annotated[
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file.")]
 AnyIndex = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file, or a folder of shards.")]
 Queries = Annotated[
-    list[Path], typer.Argument(metavar="QUERY...", help="Image files, folders of them, or .npy or .npz files.")
+    list[Path],
+    typer.Argument(metavar="QUERY...", callback=_expanded, help="Image files, folders of them, or .npy or .npz files."),
 ]
 Rank = Annotated[int, typer.Option(min=1, metavar="N", help="Basis vectors per label.")]
 SizeText = Annotated[str | None, typer.Option("--size", metavar="WxH", help="Scale every image to this size.")]
@@ -35,7 +55,10 @@ Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler for the shards. By default, a local cluster.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")]
+Plot = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", callback=_with_suffix, help="Also draw the result, as .png, .svg or .pdf."),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for whatever is random.")]
 
 

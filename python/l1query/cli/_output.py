@@ -2,18 +2,29 @@
 
 import json
 import math
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from .._progress import Bar, Reporter
 from .._text import counted, printable
 
 
 def say(message: str) -> None:
-    """One line on standard error."""
-    print(printable(message), file=sys.stderr)
+    """One line on standard error. The work does not depend on anyone hearing it."""
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """Send the rest of a stream that has failed nowhere. Python flushes it as it exits, and would fail again."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def describe(error: BaseException) -> str:
