@@ -9,6 +9,7 @@ import dask.array
 import numpy as np
 import psutil
 import pytest
+from distributed import LocalCluster
 from helpers import assert_same_hits, command, write_folder
 from l1query import ImageError, Index, IndexFileError, UnknownLabelError, load_images
 from l1query._synthetic import add_block, render_objects
@@ -154,10 +155,17 @@ def test_building_on_the_workers(client, views, probes, tmp_path):
     assert len(ShardedIndex(output, client)) == 7
 
 
-def test_the_command(client, views, tmp_path):
+@pytest.fixture
+def scheduler():
+    """The option for a cluster that other processes can join."""
+    where = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, processes=False, **where) as cluster:
+        yield ["--scheduler", cluster.scheduler_address]
+
+
+def test_the_command(scheduler, views, tmp_path):
     write_folder(tmp_path / "photos", views[:6, :8])
     write_folder(tmp_path / "queries", views[:8, 15:16])
-    scheduler = ["--scheduler", client.scheduler.address]
     command("build", "photos", "-o", "one.l1q", cwd=tmp_path)
     command("build", "photos", "-o", "shards", "--shards", 3, *scheduler, cwd=tmp_path)
     expected = command("identify", "one.l1q", "queries", "--json", cwd=tmp_path).stdout
