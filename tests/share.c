@@ -3,6 +3,7 @@
  * FAIL_<call>=<errno>  The call fails. "folder_fsync" is an fsync of a folder.
  * LOSE_ANSWER=1        A rename works and reports ENOENT, as rename(2) says of NFS.
  * STALE_READS=<n>      The first n reads at an offset report ESTALE.
+ * GONE=1              Such reads report ESTALE once the file has no name, as when another host has replaced it.
  * NFS=1                Every file system is NFS.
  * KILL_AT=<n>          The process is killed just before its nth sync, rename or deletion under KILL_IN.
  */
@@ -68,6 +69,8 @@ int rename(const char *from, const char *to) {
 
 ssize_t pread64(int fd, void *buffer, size_t count, off64_t offset) {
     static int reads;
+    struct stat status;
+    if (setting("GONE") && !fstat(fd, &status) && !status.st_nlink) return errno = ESTALE, -1;
     if (reads < setting("STALE_READS")) return reads++, errno = ESTALE, -1;
     return REAL(pread64)(fd, buffer, count, offset);
 }

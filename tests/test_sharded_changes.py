@@ -219,6 +219,25 @@ def test_only_local_shards_are_mapped(folder, photos, monkeypatch):
     assert run_python(code, folder).split() == ["False", "1", "replaced"]
 
 
+def test_a_search_on_a_share_starts_again_when_a_shard_goes_under_it(folder, views, monkeypatch):
+    def replace_after_the_next_opening(path):
+        from l1query.distributed import _tasks
+
+        def open_and_replace(*arguments):
+            _tasks.open_shard = _cache.open_shard
+            opened = _cache.open_shard(*arguments)
+            Index([Index.load(path).basis("obj00")], ["new"]).save(path)
+            return opened
+
+        _tasks.open_shard = open_and_replace
+
+    on_share(monkeypatch, NFS=1, GONE=1)
+    with local_client(1) as client:
+        index = ShardedIndex([folder / "shard-0000.l1q"], client)
+        client.run(replace_after_the_next_opening, index.paths[0])
+        assert index.nearest(views[0, 0]) == "new"
+
+
 def test_one_shards_long_label_does_not_widen_the_rest():
     labels = _gallery._joined([np.arange(1000).astype("U3"), np.array(["x" * 4096])])
     assert (labels.nbytes < 10_000, labels[[5, -1]].tolist()) == (True, ["5", "x" * 4096])

@@ -254,15 +254,21 @@ def test_a_share_without_locks_refuses_a_second_writer(path, monkeypatch):
         assert "cannot lock" in run_python(REMOVE, path)
 
 
-def test_a_file_on_a_share_outlives_its_replacement_by_another_host(path, monkeypatch):
+def test_a_file_that_another_host_takes_away_is_an_error_not_a_crash(path, monkeypatch):
     code = """
         import os, sys, l1query
-        index, query = l1query.Index.load(sys.argv[1], mmap=True), l1query.Index.load(sys.argv[1]).basis(7)[0]
-        os.truncate(sys.argv[1], 0)  # Like a file that the server has dropped, it has no pages to give.
-        print(index.nearest(query))
+        index, whole = l1query.Index.load(sys.argv[1], mmap=True), l1query.Index.load(sys.argv[1])
+        print(index.nearest(whole.basis(7)[0]))
+        # Like a file that the server has dropped, it has no pages to give.
+        os.truncate(sys.argv[1], 0), os.unlink(sys.argv[1])
+        print(index.nearest(whole.basis(7)[0]))
+        try:
+            index.basis(2)
+        except OSError as error:
+            print(error.errno)
     """
-    on_share(monkeypatch, NFS=1)
-    assert run_python(code, path) == "7\n"
+    on_share(monkeypatch, NFS=1, GONE=1)
+    assert run_python(code, path).split() == ["7", "7", str(errno.ESTALE)]
 
 
 @pytest.mark.parametrize("allowed", [False, True])

@@ -1,10 +1,11 @@
 //! A stored matrix, in memory of its own or inside a loaded or mapped file.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use memmap2::Mmap;
 
+use super::file::Remote;
 use crate::linalg::{Buffer, MatRef, Matrix, Real, padded};
 use crate::{Error, Result};
 
@@ -29,6 +30,8 @@ impl Precision {
 pub enum Storage {
     Memory(Buffer<u8>),
     Mapped(Mmap),
+    /// Its bytes have only the header and the tables. Each block fetches its own.
+    Remote(Remote),
 }
 
 impl Storage {
@@ -37,6 +40,7 @@ impl Storage {
         match self {
             Self::Memory(buffer) => buffer,
             Self::Mapped(map) => map,
+            Self::Remote(remote) => &remote.outline,
         }
     }
 }
@@ -46,6 +50,7 @@ struct Seal {
     checksum: u32,
     verified: AtomicBool,
     file: Arc<str>,
+    fetched: OnceLock<Box<Buffer<u8>>>,
 }
 
 /// A padded column-major matrix that never changes.
@@ -74,7 +79,7 @@ impl Block {
         precision: Precision,
         checksum: u32,
     ) -> Self {
-        let seal = Seal { checksum, verified: AtomicBool::new(false), file: file.clone() };
+        let seal = Seal { checksum, verified: AtomicBool::new(false), file: file.clone(), fetched: OnceLock::new() };
         Self { storage: storage.clone(), offset, rows, cols, precision, seal: Some(seal) }
     }
 
@@ -95,7 +100,10 @@ impl Block {
     /// The bytes, unless they are damaged.
     #[inline]
     pub fn bytes(&self) -> Result<&[u8]> {
-        let bytes = &self.storage.bytes()[self.offset..][..self.len()];
+        let bytes = match (&*self.storage, &self.seal) {
+            (Storage::Remote(remote), Some(seal)) => remote.part(self.offset, self.len(), &seal.fetched)?,
+            (storage, _) => &storage.bytes()[self.offset..][..self.len()],
+        };
         if let Some(seal) = self.seal.as_ref().filter(|seal| !seal.verified.load(Relaxed)) {
             if crc32fast::hash(bytes) != seal.checksum {
                 let problem = format!("the index is damaged: the data at byte {} fails its checksum", self.offset);

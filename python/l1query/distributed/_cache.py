@@ -15,7 +15,9 @@ from .._index import Index
 Stamp: TypeAlias = tuple[int, int, bytes]
 
 _MOST_SHARDS = 1024
-# Shards on a share are read into a worker's own memory. With a worker on each core, they take half the machine's.
+# A shard on a share keeps a descriptor, of which a process may have as few as 256.
+_MOST_REMOTE = 128
+# What searches need of such shards is read into a worker's own memory: at one a core, half the machine's.
 _MOST_BYTES = MEMORY_LIMIT // (2 * CPU_COUNT)
 
 
@@ -73,9 +75,10 @@ def open_shard(path: str, stamp: Stamp) -> Index:
 def _make_room(for_remote: bool) -> None:
     if len(_opened) >= _MOST_SHARDS:
         del _opened[next(iter(_opened))]
-    for path in [path for path in _opened if _opened[path].remote] if for_remote else []:
+    remote = [path for path in _opened if _opened[path].remote] if for_remote else []
+    for dropped, path in enumerate(remote):
         memory = psutil.Process().memory_info()
-        if memory.rss - getattr(memory, "shared", 0) <= _MOST_BYTES:
+        if memory.rss - getattr(memory, "shared", 0) <= _MOST_BYTES and len(remote) - dropped < _MOST_REMOTE:
             return
         del _opened[path]
 

@@ -1,6 +1,7 @@
 """One gallery in many files, searched on a Dask cluster."""
 
 import copy
+import errno
 import math
 import operator
 import os
@@ -230,8 +231,9 @@ class ShardedIndex(Recognizer):
                 steady = copy.copy(self)
                 steady._frozen, steady._core = True, self._core.copy()
                 return work(steady)
-            except ShardReplacedError:
-                if not attempts_left:
+            except OSError as error:
+                # The second is how a worker learns it while reading from a share.
+                if not attempts_left or not (isinstance(error, ShardReplacedError) or error.errno == errno.ESTALE):
                     raise
         raise AssertionError("the last attempt returns or raises")
 

@@ -13,7 +13,7 @@ use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
 pub use read::{from_bytes, load};
-pub use remote::is_remote;
+pub use remote::{Remote, is_remote};
 pub use replace::{Emit, Replacement};
 pub use write::Writer;
 

@@ -10,7 +10,7 @@ use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::{ALIGNMENT, FORMAT, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
+use super::{ALIGNMENT, FORMAT, Remote, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
 use crate::error::require;
 use crate::index::block::Storage;
 use crate::index::change::check_sketch_dim;
@@ -27,7 +27,7 @@ const MAX_HEADER: u64 = 1 << 20;
 const STALE_RETRIES: usize = 3;
 
 /// Opens the index at `path`. A mapped one checks each matrix when it is first used; else all are checked now.
-/// A file that another host could take away is never mapped.
+/// A file that another host could take away is read part by part, in place of being mapped.
 pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
     // On NFS, a file that another host replaces is gone for those who were reading it.
     for _ in 0..STALE_RETRIES {
@@ -59,7 +59,15 @@ fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
         let len = usize::try_from(file.metadata().map_err(failed)?.len()).unwrap_or(usize::MAX);
         let mut head = vec![0; len.min(8 + MAX_HEADER as usize)];
         read_at(&file, &mut head, 0).map_err(failed)?;
-        json_header(&head, &name)?;
+        let (start, json) = json_header(&head, &name)?;
+        if mmap {
+            let before_tables = json["blocks"]["data_offsets"][0].as_u64().unwrap_or(u64::MAX);
+            let tables = (start as u64).saturating_add(before_tables).min(len as u64);
+            let mut outline = Buffer::try_zeros(len).map_err(failed)?;
+            outline[..start].copy_from_slice(&head[..start]);
+            read_at(&file, &mut outline[tables as usize..], tables).map_err(failed)?;
+            return parse(Storage::Remote(Remote { file, path: path.to_owned(), outline }), &name);
+        }
         len
     } else {
         // SAFETY: a mapping is sound while nobody changes the file in place. A save never does: it renames a new
@@ -80,13 +88,13 @@ fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
 }
 
 #[cfg(unix)]
-fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
+pub(super) fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, target, offset)
 }
 
 /// A short read leaves zeros, which the checksums then catch.
 #[cfg(windows)]
-fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
+pub(super) fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::windows::fs::FileExt::seek_read(file, target, offset).map(drop)
 }
 

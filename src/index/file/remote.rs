@@ -4,7 +4,33 @@
 //! it, the server drops it, and the next touch of a page that was mapped from it ends the process with SIGBUS.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::read::read_at;
+use crate::linalg::Buffer;
+use crate::{Error, Result};
+
+/// What stands in for a mapping: parts are read when they are first needed, and a file that has gone is an error.
+pub struct Remote {
+    pub(super) file: File,
+    pub(super) path: PathBuf,
+    /// As long as the file, with zeros for its matrices. Pages that are never touched take no memory.
+    pub outline: Buffer<u8>,
+}
+
+impl Remote {
+    /// The `len` bytes at `offset`, which `kept` holds from their first use on.
+    pub fn part<'a>(&self, offset: usize, len: usize, kept: &'a OnceLock<Box<Buffer<u8>>>) -> Result<&'a [u8]> {
+        if let Some(part) = kept.get() {
+            return Ok(part);
+        }
+        let failed = |source| Error::Io { path: self.path.clone(), source };
+        let mut part = Buffer::try_zeros(len).map_err(failed)?;
+        read_at(&self.file, &mut part, offset as u64).map_err(failed)?;
+        Ok(kept.get_or_init(|| Box::new(part)))
+    }
+}
 
 /// Whether `path` is on a network or cluster file system.
 #[cfg(target_os = "linux")]
