@@ -64,3 +64,11 @@ def test_the_shape_of_the_index_decides_between_grey_and_colour():
 def test_plain_numbers_stay_as_they_are(index, probes, dtype):
     values = probes[0][0].astype(dtype) - 1000
     assert_array_equal(index.distances(Image.fromarray(values)), index.distances(values))
+
+
+def test_a_colour_image_is_grey_to_a_grey_index(index, probes):
+    grey = probes[0][0]
+    colour = Image.fromarray(grey).convert("RGB")
+    assert_array_equal(index.distances(colour), index.distances(grey))
+    assert index.explain(colour, 0).distance == index.explain(grey, 0).distance
+    assert index.recognize([colour]).labels.tolist() == [0]

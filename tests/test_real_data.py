@@ -11,7 +11,7 @@ from l1query._synthetic import add_block, add_noise
 
 @pytest.fixture(scope="module")
 def yale(data):
-    images, labels, paths = load_images(data / "CroppedYale", exclude="*Ambient*")
+    images, labels, paths = load_images(data / "CroppedYale", exclude=["*Ambient*", "*.bad"])
     odd = np.concatenate([np.arange(count) % 2 == 1 for count in np.unique(labels, return_counts=True)[1]])
     return Index.from_samples(images[~odd], labels[~odd]), images, labels, np.array([path.name for path in paths]), odd
 

@@ -21,6 +21,11 @@ def test_it_is_the_index(index, gallery, probes):
         model.predict(probes[0].reshape(72, 20, 80))
 
 
+def test_image_shape_may_be_an_array(gallery):
+    model = NearestSubspaceClassifier(image_shape=np.array([40, 40])).fit(gallery[0].reshape(-1, 1600), gallery[1])
+    assert model.index_.shape == (40, 40)
+
+
 def test_grid_search_and_dump(gallery, probes, tmp_path):
     pipeline = make_pipeline(Normalizer(), NearestSubspaceClassifier(image_shape=(40, 40)))
     grid = {"nearestsubspaceclassifier__rank": [1, 5], "nearestsubspaceclassifier__method": ["exact", "cauchy"]}

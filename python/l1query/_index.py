@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _core, _storage
-from ._arrays import Floats, Label, Labels, as_array, as_labels, as_stacks, check_paired, epsilon, group_by_label
+from ._arrays import Floats, Label, Labels, as_labels, as_stacks, check_paired, epsilon, group_by_label
 from ._progress import Progress
 from ._recognition import Recognizer
 from ._request import Request
@@ -141,7 +141,7 @@ class Index(Recognizer):
     ) -> None:
         """Add one subspace for each label in `y`, as `from_samples` makes them."""
         check_paired(X, y, ("X", "y"))
-        samples = as_array(X, "X")
+        samples = self._as_batch(X, "X")
         if samples.ndim < 2 and samples.shape != (0,):
             raise ValueError(f"X must be (N, *shape), with one sample per row, but it has shape {samples.shape}")
         if groups := group_by_label(len(samples), y):
@@ -253,7 +253,7 @@ class Index(Recognizer):
     def explain(self, query: ArrayLike, label: Label, *, mask: ArrayLike | None = None) -> Explanation:
         """Split one query into its nearest point in the subspace `label`, and the error."""
         check_paired(query, mask, ("query", "mask"), broadcast=True)
-        values = as_array(query, "query")
+        values = self._as_batch(query, "query")
         distance, coef, flat = _core.explain(self._request(values, mask, [label], 1, None))
         reconstruction = flat.reshape(values.shape)
         residual = values.astype(np.float64) - reconstruction

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._arrays import Floats, Labels, as_array, as_labels, as_mask, check_paired, labels_for
+from ._arrays import Floats, Labels, as_array, as_labels, as_mask, check_paired, labels_for, read_pictures
 from ._errors import UnknownLabelError
 from ._progress import Progress, part_of, reporter
 from ._request import Request
@@ -48,7 +48,7 @@ class Recognizer(ABC):
 
     def _as_batch(self, values: ArrayLike, name: str) -> Any:
         """`values` as something that has a shape and can be sliced."""
-        return as_array(values, name)
+        return as_array(read_pictures(values, self.shape), name)
 
     def _request(
         self, queries: ArrayLike, mask: ArrayLike | None, among: Labels | None, threads: int | None, progress: Progress
@@ -56,7 +56,7 @@ class Recognizer(ABC):
         if mask is not None:
             check_paired(queries, mask, ("queries", "mask"), broadcast=True)
         listed = None if among is None else as_labels(among)
-        return Request(self._core, queries, as_mask(mask), listed, threads, progress)
+        return Request(self._core, read_pictures(queries, self.shape), as_mask(mask), listed, threads, progress)
 
     @property
     def shape(self) -> tuple[int, ...] | None:

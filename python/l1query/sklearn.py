@@ -82,7 +82,8 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         flat, own_shape = _flattened(X)
         samples, targets = validate_data(self, flat, y, dtype="numeric", ensure_min_features=2)
         check_classification_targets(targets)
-        shape = tuple(self.image_shape or own_shape or samples.shape[1:])
+        given = () if self.image_shape is None else tuple(np.ravel(self.image_shape).tolist())
+        shape = given or tuple(own_shape or samples.shape[1:])
         if math.prod(shape) != samples.shape[1] or own_shape not in (None, shape):
             raise ValueError(f"image_shape is {shape}, but a sample of X has shape {own_shape or samples.shape[1:]}")
         classes, positions = np.unique(targets, return_inverse=True)

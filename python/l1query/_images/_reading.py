@@ -20,10 +20,10 @@ Source: TypeAlias = "str | os.PathLike[str] | Image"
 _T = TypeVar("_T")
 
 
-def read_image(source: Source, color: bool = False, *, shape: Size | None = None) -> Levels:
+def read_image(path: Source, color: bool = False, *, shape: Size | None = None) -> Levels:
     """The levels of a picture as a viewer shows it: upright, and on white where it is transparent.
 
-    `source` is a path or a Pillow image. The result is (H, W) grey, or (H, W, 3) RGB with `color`. Levels run from
+    `path` may also be a Pillow image. The result is (H, W) grey, or (H, W, 3) RGB with `color`. Levels run from
     0 to 255: as uint8 for up to 8 bits, and as float32 with their fractions for more. `shape` is an (H, W) to scale
     to, which is much quicker for a large JPEG than scaling afterwards.
 
@@ -32,11 +32,11 @@ def read_image(source: Source, color: bool = False, *, shape: Size | None = None
     if color not in (True, False):
         raise TypeError(f"color must be True or False, not {color!r}")
     size = None if shape is None else checked_size(shape)
-    if isinstance(source, str | os.PathLike):
-        return _from_file(Path(os.fsdecode(source)), color, size).levels(color, size)
-    if is_pillow(source):
-        return _from_image(source, color).levels(color, size)
-    raise TypeError(f"source must be a path or a Pillow image, not {type(source).__name__}")
+    if isinstance(path, str | os.PathLike):
+        return _from_file(Path(os.fsdecode(path)), color, size).levels(color, size)
+    if is_pillow(path):
+        return _from_image(path, color).levels(color, size)
+    raise TypeError(f"path must be a path or a Pillow image, not {type(path).__name__}")
 
 
 def read_fitted(path: Path, size: Size | None, *, stretch: bool) -> Levels:

@@ -16,7 +16,7 @@ from distributed import Client
 from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
-from .._arrays import Label, Labels, as_array, as_mask
+from .._arrays import Label, Labels, as_array, as_mask, read_pictures
 from .._index import Index, StrPath
 from .._progress import Progress, reporter
 from .._recognition import Recognizer
@@ -152,7 +152,7 @@ class ShardedIndex(Recognizer):
         """Every subspace at most `radius` from one query, nearest first."""
 
         def run(index: Self) -> Hits:
-            request = index._request(as_array(query, "query"), mask, among, None, progress)
+            request = index._request(as_array(read_pictures(query, self.shape), "query"), mask, among, None, progress)
             # The empty index finds nothing, but refuses what any index would.
             _core.within(request._replace(among=None, progress=None), radius)
             return index._find(request, sys.maxsize, radius)
@@ -165,7 +165,7 @@ class ShardedIndex(Recognizer):
         def run(index: Self) -> Explanation:
             (shard,), _, _ = index._gallery.scope([label])
             fit: Explanation = index._submit(
-                _tasks.explain, shard, as_array(query, "query"), label, as_mask(mask)
+                _tasks.explain, shard, as_array(read_pictures(query, self.shape), "query"), label, as_mask(mask)
             ).result()
             return fit
 
@@ -241,7 +241,7 @@ class ShardedIndex(Recognizer):
 
     def _as_batch(self, values: ArrayLike, name: str) -> Any:
         if not (hasattr(values, "__dask_graph__") and hasattr(values, "chunks")):
-            return as_array(values, name)
+            return super()._as_batch(values, name)
         array: Any = values
         if any(math.isnan(length) for length in array.shape):
             raise ValueError(f"{name} is a Dask array of unknown length: call its compute_chunk_sizes() first")
