@@ -125,9 +125,22 @@ def test_tuning_holds_on_fresh_queries(rng, recall):
         tuned.trials,
         tuned.candidates,
     )
-    assert tuned.recall >= recall
     assert recall > 0.9 or tuned.candidates < 40
     assert np.mean(index.nearest(queries[300:], method="cauchy") == index.nearest(queries[300:])) >= recall - 0.02
+
+
+@pytest.mark.filterwarnings("ignore:the exact method is faster")
+def test_the_held_back_queries_choose_nothing(rng):
+    bases, held_back = rng.normal(size=(60, 3, 2000)), np.random.default_rng(0).permutation(300)[:100]
+    index, queries = Index(bases), bases[rng.integers(60, size=300)].sum(axis=1)
+    easy = index.tune(queries, 0.9)
+    # Noise has no clear winner, so the sketch that suits the others misses it.
+    queries[held_back] = rng.normal(size=(100, 2000))
+    hard = index.tune(queries, 0.9)
+    assert (hard.dim, hard.trials, hard.candidates) == (easy.dim, easy.trials, easy.candidates)
+    found = index.nearest(queries[held_back], method="cauchy") == index.nearest(queries[held_back])
+    assert (easy.recall, hard.recall) == (1, found.mean())
+    assert hard.recall < 0.5
 
 
 @pytest.mark.filterwarnings("ignore:the exact method is faster")
@@ -135,6 +148,6 @@ def test_tuning_holds_on_fresh_queries(rng, recall):
 def test_tuning_on_few_queries_warns_and_still_builds(index, probes, count):
     with pytest.warns(UserWarning, match="too few"):
         tuned = index.tune(probes[0][:count])
-    assert index.sketch.dim == tuned.dim
+    assert (index.sketch.dim, math.isnan(tuned.recall)) == (tuned.dim, count == 1)
     with pytest.raises(ValueError, match="recall"):
         index.tune(probes[0], recall=99)

@@ -101,4 +101,4 @@ class Tuning:
     trials: int
     candidates: int
     recall: float
-    """On the queries that were held back from the choice."""
+    """On the queries that were held back from the choice, so it may fall short. NaN if there was only one."""

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import as_array
 from ._progress import Progress, reporter
 from ._results import Tuning
 
@@ -49,7 +48,7 @@ def tune(
     """The body of `Index.tune`."""
     if not 0 < recall <= 1:
         raise ValueError(f"recall must be above 0 and at most 1, not {recall}")
-    trial_index, batch, report = index.copy(), as_array(queries, "queries"), reporter(progress)
+    trial_index, batch, report = index.copy(), index._as_batch(queries, "queries"), reporter(progress)
     if not len(trial_index):
         raise ValueError("there is nothing to tune: the index is empty")
     count, _ = trial_index._request(batch, None, None, threads, None).lengths("queries")
@@ -67,7 +66,7 @@ def tune(
     truth = by_label[np.searchsorted(labels, nearest, sorter=by_label)]
     # A third of the queries is held back from the choice. At random, since they often come sorted.
     order = np.random.default_rng(0).permutation(len(batch))
-    judging, picking = order[: len(order) // 3], order[len(order) // 3 :]
+    judging, picking = np.split(order, [(len(order) + 1) // 3])
 
     least_cost, budget = math.inf, 2 * costs.count * costs.regression(costs.dimension)
     for step in range(_MAX_DIMS):
@@ -84,11 +83,9 @@ def tune(
             candidates = min(_candidates_for(places[picking], recall), costs.count)
             nominees = costs.count * (1 - (1 - candidates / costs.count) ** trials)
             if (cost := trials * costs.trial(dim) + costs.ranking(nominees)) < least_cost:
-                least_cost, best = cost, (dim, trials, candidates, places[judging if len(judging) else picking])
+                least_cost, best = cost, (dim, trials, candidates, places[judging])
 
     dim, trials, candidates, judged = best
-    while np.mean(judged <= candidates) < recall:
-        candidates += 1
     trial_index.build_sketch(dim, trials, seed, candidates=candidates, threads=threads)
     sample = batch[order[:200]]
     started = time.perf_counter()
@@ -98,7 +95,7 @@ def tune(
         report(steps, steps)
     index.build_sketch(dim, trials, seed, candidates=candidates, threads=threads)
     _warn(len(batch), recall, slowdown)
-    return Tuning(dim, trials, candidates, float(np.mean(judged <= candidates)))
+    return Tuning(dim, trials, candidates, float(np.mean(judged <= candidates)) if len(judged) else math.nan)
 
 
 def _places(index: "Index", batch: NDArray[Any], truth: NDArray[Any], threads: int | None) -> NDArray[Any]:

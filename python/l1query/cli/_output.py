@@ -53,8 +53,9 @@ def report_passed_over(passed_over: Mapping[str, Sequence[Path]]) -> None:
 
 
 def print_json(record: Mapping[str, object]) -> None:
-    """One object on one line. JSON has no infinity, so the largest number stands for it."""
-    print(json.dumps({key: sys.float_info.max if value == math.inf else value for key, value in record.items()}))
+    """One object on one line. JSON has no infinity, so the largest number stands for it, and null for NaN."""
+    finite = {key: sys.float_info.max if value == math.inf else value for key, value in record.items()}
+    print(json.dumps({key: None if value != value else value for key, value in finite.items()}))
 
 
 class Table:
