@@ -3,10 +3,11 @@
 use std::hint::black_box;
 
 use criterion::{Criterion, criterion_group, criterion_main};
+use l1query::cauchy;
+use l1query::lad::{Design, PRECISION, Target};
 use l1query::linalg::products::{gram, times, transpose_times};
-use l1query::linalg::{Matrix, Quality, Rank, Scaled, condition, simd};
+use l1query::linalg::{Matrix, orthonormalize, simd};
 use l1query::runtime::Job;
-use l1query::{cauchy, lad};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
@@ -28,18 +29,17 @@ fn kernels(criterion: &mut Criterion) {
         let mut out = vec![0.0; 32_256];
         group.bench_function("times 32256x9", |b| b.iter(|| times(basis.view(), black_box(&[1.0; 9]), &mut out)));
         group.bench_function("transpose_times 32256x9", |b| b.iter(|| transpose_times(basis.view(), queries.col(0))));
-        group.bench_function("gram 32256x9", |b| b.iter(|| gram(basis.view())));
+        group.bench_function("gram 32256x9", |b| b.iter(|| gram(basis.view(), &job)));
         group.bench_function("project 20 queries", |b| {
             b.iter(|| cauchy::project(matrix.view(), &queries.view().columns(), &job))
         });
         for (rows, cols) in [(100, 9), (1000, 9), (300, 30), (5000, 50), (32_256, 9)] {
-            let scaled = Scaled::new(gaussian(rows, cols, 2), &job).unwrap();
-            let a = condition(scaled, Rank::Relative(f64::EPSILON), Quality::Exact, &job).unwrap().basis;
+            let a = orthonormalize(gaussian(rows, cols, 2), PRECISION, &job).unwrap();
             // Many right-hand sides, so that the branch predictor cannot learn one.
-            let targets = gaussian(rows, 64, 3);
-            let mut turns = (0..targets.cols).cycle();
+            let targets = (3..67).map(|seed| Target::new(gaussian(rows, 1, seed)).unwrap()).collect::<Vec<_>>();
+            let mut turns = targets.iter().cycle();
             group.bench_function(format!("solve {rows}x{cols}"), |b| {
-                b.iter(|| lad::solve(a.view(), targets.col(turns.next().unwrap()), &job))
+                b.iter(|| Design::orthonormal(a.view()).fit(turns.next().unwrap(), &job))
             });
         }
     }

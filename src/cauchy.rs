@@ -14,7 +14,7 @@ use crate::runtime::Job;
 pub fn sample(dimension: usize, count: usize, seed: u64, job: &Job) -> Result<Matrix<f32>> {
     let law = Cauchy::new(0.0f64, 1.0).expect("the scale is positive");
     let mut matrix = Matrix { data: Buffer::zeros(padded(dimension) * count), rows: dimension, cols: count };
-    job.each_part(matrix.data.chunks_mut(padded(dimension)), 20 * dimension, |stream, column| {
+    job.map_parts(matrix.data.chunks_mut(padded(dimension)), 20 * dimension, |stream, column| {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         random.set_stream(stream as u64);
         for part in column[..dimension].chunks_mut(1 << 20) {

@@ -17,6 +17,12 @@ pub enum Error {
     /// The operating system refused a file operation.
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: std::io::Error },
+    /// The numerics found no answer that they can vouch for.
+    #[error("{0}")]
+    Unproven(String),
+    /// The system refused memory.
+    #[error("out of memory: work in smaller batches, or allow the process more")]
+    OutOfMemory,
     /// The job's observer asked to stop.
     #[error("cancelled")]
     Cancelled,

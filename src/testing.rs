@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
-use crate::linalg::simd;
+use crate::linalg::{Matrix, simd};
 
 /// The same cases on every run.
 pub fn config(cases: u32) -> Config {
@@ -34,6 +34,11 @@ impl Random {
 
     pub fn normal(&mut self) -> f64 {
         self.0.sample(StandardNormal)
+    }
+
+    /// Gaussian.
+    pub fn matrix(&mut self, rows: usize, cols: usize) -> Matrix {
+        Matrix::from_columns(rows, cols, |_, column| column.fill_with(|| self.normal()))
     }
 
     pub fn below(&mut self, limit: usize) -> usize {

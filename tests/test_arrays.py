@@ -80,6 +80,7 @@ def test_pandas_objects_whose_indexes_differ_are_refused(rng):
     X, y = pd.DataFrame(rng.normal(size=(12, 8))), pd.Series(np.arange(12) // 3)
     index, mask = Index.from_samples(X, y, 2), pd.Series(np.arange(8) > 0)
     calls = [
+        lambda order: lad(X, y[order]),
         lambda order: Index.from_samples(X, y[order], 2),
         lambda order: index.calibrate(X, y[order]),
         lambda order: index.search(X, mask=mask[order]),

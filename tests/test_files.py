@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from helpers import assert_same_hits, distance_by_highs
-from l1query import Index, IndexFileError
+from l1query import Index, IndexFileError, SolverError
 
 VERSION_1 = Path(__file__).parent / "data" / "version-1.l1q"
 
@@ -192,7 +192,8 @@ def test_forged_values_cannot_hang_a_search(tmp_path, value):
         tables["blocks"][3] = zlib.crc32(basis[112:336])
 
     (path := tmp_path / "forged").write_bytes(forge(poison))
-    assert sorted(Index.load(path).search(np.arange(100.0), 3).labels) == ["ada", "émile", "名前"]
+    with pytest.raises(SolverError):
+        Index.load(path).search(np.arange(100.0), 3)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="links and permissions")

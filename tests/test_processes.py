@@ -43,6 +43,7 @@ LONG_CALLS = {
     "large label": "l1query.Index.from_samples(square, [0] * len(square))",
     "sketch": "index.build_sketch(60_000)",
     "regression": "l1query.lad(square[:, :2000], square[:, -1])",
+    "widest regression": "l1query.lad(square[:4500], square[:4500, 0] ** 2)",
 }
 
 

@@ -55,7 +55,7 @@ fn exercise(gallery: &Gallery, job: &Job) {
         |_, values: &mut [f64]| values.iter_mut().enumerate().for_each(|(at, value)| *value = (at * at % 17) as f64);
     let batch = Batch { count: 1, first: 0, read: &read, mask: &|_| None, name: &|_, _| String::new() };
     let (query, all) = (batch.query(0, ladder, 0).expect("it is finite"), Vec::from_iter(0..gallery.labels().len()));
-    if let Ok(outcome) = Search::new(gallery, &query, Goal::nearest(2), job).run(&all, None) {
+    if let Ok(outcome) = Search::new(gallery, &query, Goal::nearest(2), job).and_then(|search| search.run(&all, None)) {
         assert_eq!(outcome.ranked(Goal::nearest(2)).found.len(), all.len().min(2));
     }
     drop(for_each_projected(gallery, &all, &batch, job, |_, _| Ok(())));

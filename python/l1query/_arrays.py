@@ -13,7 +13,7 @@ Labels: TypeAlias = Label | Iterable[Label]
 Floats: TypeAlias = NDArray[np.float64]
 
 # The types that the core reads in place.
-_NATIVE = frozenset(np.dtype(code) for code in ("f8", "f4", "u1", "u2", "i2", "i4", "i8"))
+_NATIVE = frozenset(np.dtype(code) for code in ("f8", "f4", "?", "u1", "u2", "i2", "i4", "i8"))
 # These have `__float__`, but it parses, drops a part, or gives a count of ticks.
 _FLOATS_IN_NAME_ONLY = (np.flexible, complex, np.complexfloating, np.ndarray, np.datetime64, np.timedelta64)
 
@@ -27,9 +27,6 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its parts differ in length ({error})") from None
-    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
-        # Pillow stores True as 255, and the core reads the bytes.
-        array = np.asarray(array.view(np.uint8) != 0)
     if array.dtype.kind in "biuf":
         return array
     if array.dtype.kind != "O":
@@ -109,8 +106,6 @@ def check_paired(first: object, second: object, names: tuple[str, str], *, broad
 def as_real(value: object, name: str) -> NDArray[Any]:
     """`value` as an array that the core can read. The core calls this for anything that it cannot."""
     array = as_array(value, name)
-    if array.dtype.kind == "b":
-        return array.view(np.uint8)
     if array.dtype in _NATIVE and array.flags.aligned:
         return array
     # The smallest type that loses nothing.

@@ -6,7 +6,7 @@ use super::grouping::{ENOUGH_SUBSPACES, learn_order};
 use super::{Block, DEFAULT_CANDIDATES, Gallery, Label, Ladder, Sketch, Subspace, Vectors, label};
 use crate::error::{require, show_shape};
 use crate::linalg::padded;
-use crate::runtime::Job;
+use crate::runtime::{Job, memory};
 use crate::{Result, cauchy, limits};
 
 /// New subspaces, still as the caller holds them.
@@ -45,6 +45,9 @@ impl Gallery {
         let dimension = Ladder::dimension_of(shape)?;
         let count = self.subspaces.len() + labels.len();
         check_count(count)?;
+        // The lists of labels and subspaces as they grow, and a new ladder with the features that it is learned from.
+        memory::require_room(labels.len() + if count > self.subspaces.capacity() { 2 * count } else { 0 }, 256)?;
+        memory::require_room(if self.subspaces.len() < ENOUGH_SUBSPACES { dimension } else { 0 }, 160)?;
         require!(
             most_vectors.min(dimension) <= limits::SAMPLES,
             "a subspace is given {most_vectors} vectors; the limit is {}",
@@ -94,13 +97,13 @@ impl Gallery {
             let examples: Vec<&Subspace> =
                 self.subspaces.iter().map(Arc::as_ref).chain(spans.iter().flatten()).collect();
             let ladder = Ladder::new(shape, &learn_order(&examples, dimension, job)?, count);
-            change.rebuilt = Some(self.rebuild(cost, job, |subspace| subspace.clone().with_levels(&ladder))?);
+            change.rebuilt = Some(self.rebuild(cost, job, |subspace| subspace.clone().with_levels(&ladder, job))?);
             change.ladder = Some(Arc::new(ladder));
         }
 
         let ladder = change.ladder.as_deref().or(self.ladder()).expect("chosen above if there was none");
         let added = job.map(labels.len(), cost, |at| {
-            let mut subspace = spans[at].clone().map_or_else(|| span(at), Ok)?.with_levels(ladder)?;
+            let mut subspace = spans[at].clone().map_or_else(|| span(at), Ok)?.with_levels(ladder, job)?;
             if let Some(sketch) = &self.sketch {
                 subspace = subspace.with_sketch(sketch, job)?;
             }
@@ -172,6 +175,9 @@ impl Gallery {
         remove_positions(&mut self.subspaces, &change.removed);
         remove_positions(&mut self.labels, &change.removed);
         remove_positions(&mut self.serials, &change.removed);
+        if self.highest_number.is_some_and(|highest| !self.serial_of.contains_key(&Label::Int(highest))) {
+            self.highest_number = self.labels.iter().filter_map(Label::number).max();
+        }
         for (label, subspace) in change.added {
             self.push(label, subspace);
         }

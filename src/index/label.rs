@@ -14,6 +14,13 @@ pub enum Label {
     Text(Arc<str>),
 }
 
+impl Label {
+    /// The number, if it is one.
+    pub fn number(&self) -> Option<i64> {
+        if let Self::Int(number) = self { Some(*number) } else { None }
+    }
+}
+
 impl fmt::Display for Label {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {

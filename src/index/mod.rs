@@ -17,6 +17,7 @@ pub use label::Label;
 pub use ladder::{Grid, Ladder};
 pub use subspace::{Basis, ROWS_PER_RANK, Subspace, Vectors, orthonormal_sums};
 
+use crate::error::require;
 use crate::{Error, Result};
 
 /// The least gap that counts as known in an index that was never calibrated. Hiding what fits badly
@@ -54,6 +55,8 @@ pub struct Gallery {
     /// A rising number per subspace, so that a removal need not renumber `serial_of`.
     serials: Vec<u64>,
     serial_of: HashMap<Label, u64>,
+    /// Of the labels, if they are numbers.
+    highest_number: Option<i64>,
     /// The number of subspaces of each rank.
     rank_counts: Vec<usize>,
     /// Bytes of removed subspaces that stay allocated because they were loaded in one piece.
@@ -73,6 +76,7 @@ impl Gallery {
             labels: Vec::new(),
             serials: Vec::new(),
             serial_of: HashMap::new(),
+            highest_number: None,
             rank_counts: Vec::new(),
             stranded_bytes: 0,
         }
@@ -141,6 +145,16 @@ impl Gallery {
         Ok(positions)
     }
 
+    /// The labels for `count` subspaces that were given none: the numbers after the highest so far.
+    pub fn next_labels(&self, count: usize) -> Result<Vec<Label>> {
+        require!(
+            self.labels.is_empty() || self.highest_number.is_some(),
+            "labels are needed, because those of the index are strings"
+        );
+        let next = self.highest_number.map_or(0, |highest| highest.saturating_add(1).max(0));
+        Ok((0..count as i64).map(|offset| Label::Int(next.saturating_add(offset))).collect())
+    }
+
     /// The bytes of the bases, the bounds and the sketch.
     pub fn bytes(&self) -> usize {
         let sketch = self.sketch.as_ref().map_or(0, |sketch| sketch.matrix.len());
@@ -153,6 +167,7 @@ impl Gallery {
             self.rank_counts.resize(subspace.rank() + 1, 0);
         }
         self.rank_counts[subspace.rank()] += 1;
+        self.highest_number = self.highest_number.max(label.number());
         self.serials.push(serial);
         self.serial_of.insert(label.clone(), serial);
         self.labels.push(label);

@@ -1,13 +1,13 @@
 //! One subspace: its basis, and what is derived from that for bounds and for the sketch.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::{Block, Ladder, Precision, Sketch};
 use crate::error::require;
 use crate::linalg::products::{norm1, normalize, product};
 use crate::linalg::simd::prefetch;
-use crate::linalg::{MatRef, Matrix, Quality, Rank, Scaled, condition, principal_directions, whitening};
-use crate::runtime::Job;
+use crate::linalg::{MatRef, Matrix, orthonormalize, principal_directions, whitening};
+use crate::runtime::{Job, memory};
 use crate::{Error, Result, cauchy, limits};
 
 /// With fewer rows than this per basis vector, a level bounds too loosely to be worth storing.
@@ -57,6 +57,19 @@ impl Basis<'_> {
         (0..bytes.len().min(10 << 10)).step_by(64).for_each(|at| prefetch(bytes, at));
     }
 
+    /// The values in one row.
+    pub fn row(&self, row: usize) -> impl Iterator<Item = f64> {
+        let cols = if let Self::Single(matrix) = self { matrix.cols } else { self.view().cols };
+        (0..cols).map(
+            move |j| if let Self::Single(matrix) = self { matrix.col(j)[row].into() } else { self.view().col(j)[row] },
+        )
+    }
+
+    /// The ℓ² norm of one row.
+    pub fn row_length(&self, row: usize) -> f64 {
+        self.row(row).map(|value| value * value).sum::<f64>().sqrt()
+    }
+
     /// The listed rows.
     pub fn gather(&self, rows: &[u32]) -> Matrix {
         match self {
@@ -75,9 +88,14 @@ pub struct Subspace {
     pub(super) levels: Vec<Option<Arc<Block>>>,
     /// For each trial in turn, a basis of the projected subspace.
     pub(super) projected: Option<Arc<Block>>,
+    longest_row: OnceLock<f64>,
 }
 
 impl Subspace {
+    pub(super) fn new(basis: Arc<Block>, levels: Vec<Option<Arc<Block>>>, projected: Option<Arc<Block>>) -> Self {
+        Self { basis, levels, projected, longest_row: OnceLock::new() }
+    }
+
     /// The span of `vectors`, or of their top `rank` singular vectors. `name` spells a vector and a
     /// coordinate for an error.
     pub(super) fn span(
@@ -97,26 +115,29 @@ impl Subspace {
         }
         if rank.is_some() || matrix.cols > matrix.rows.min(limits::RANK) {
             let (rank, work) = (rank.unwrap_or(limits::RANK + 1), matrix.data.len().saturating_mul(size));
-            matrix = job.uninterruptible(work, move || principal_directions(matrix.view(), rank, noise))??;
+            // The decomposition's own copies.
+            memory::require_room(matrix.data.len(), 6 * size_of::<f64>())?;
+            let decompose = move || principal_directions(matrix.view(), rank, noise, &Job::sequential());
+            matrix = job.uninterruptible(work, decompose)??;
         }
         require!(matrix.cols <= limits::RANK, "a subspace has a rank above the limit of {}", limits::RANK);
-        let basis = condition(Scaled::new(matrix, job)?, Rank::Relative(noise), Quality::Exact, job)?.basis;
+        let basis = orthonormalize(matrix, noise, job)?;
         let basis = match precision {
             Precision::Single => Block::new(basis.view().to_owned::<f32>()),
             Precision::Double => Block::new(basis.shrunk()),
         };
-        Ok(Self { basis: Arc::new(basis), levels: Vec::new(), projected: None })
+        Ok(Self::new(Arc::new(basis), Vec::new(), None))
     }
 
     /// The same subspace with its levels made for `ladder`.
-    pub(super) fn with_levels(mut self, ladder: &Ladder) -> Result<Self> {
+    pub(super) fn with_levels(mut self, ladder: &Ladder, job: &Job) -> Result<Self> {
         let mut levels = vec![None; ladder.top()];
         let mut sums = self.basis()?.double();
         for level in (1..=ladder.top()).take_while(|&level| ladder.rows(level) >= ROWS_PER_RANK * self.rank()) {
             sums = Basis::Owned(ladder.sum(level - 1, sums.view()));
             // Level 1 is an eighth of an `f64` basis, but would be a quarter of an `f32` one.
             if self.rank() > 0 && (level > 1 || self.basis.precision() == Precision::Double) {
-                let basis = orthonormal_sums(sums.view());
+                let basis = orthonormal_sums(sums.view(), job)?;
                 levels[level - 1] = basis.map(|(basis, _)| Arc::new(Block::new(basis.view().to_owned::<f32>())));
             }
         }
@@ -133,9 +154,7 @@ impl Subspace {
         for trial in 0..sketch.trials {
             let projected =
                 Matrix::from_columns(dim, rank, |j, target| target.copy_from_slice(&all.col(j)[trial * dim..][..dim]));
-            let basis =
-                condition(Scaled::new(projected, job)?, Rank::Relative(64.0 * f64::EPSILON), Quality::Exact, job)?
-                    .basis;
+            let basis = orthonormalize(projected, 64.0 * f64::EPSILON, job)?;
             bases.data[trial * rank * basis.view().stride()..][..basis.data.len()].copy_from_slice(&basis.data);
         }
         self.projected = Some(Arc::new(Block::new(bases.shrunk())));
@@ -146,7 +165,7 @@ impl Subspace {
     pub(super) fn detached(&self) -> Result<Self> {
         let detach = |block: &Option<Arc<Block>>| block.as_ref().map(Block::detached).transpose();
         let levels = self.levels.iter().map(detach).collect::<Result<_>>()?;
-        Ok(Self { basis: self.basis.detached()?, levels, projected: detach(&self.projected)? })
+        Ok(Self::new(self.basis.detached()?, levels, detach(&self.projected)?))
     }
 
     pub fn rank(&self) -> usize {
@@ -159,6 +178,19 @@ impl Subspace {
             Precision::Single => Basis::Single(self.basis.matrix()?),
             Precision::Double => Basis::Double(self.basis.matrix()?),
         })
+    }
+
+    /// The ℓ² norm of the basis's longest row. No unit vector of the subspace has a larger entry.
+    pub fn longest_row(&self) -> Result<f64> {
+        if let Some(&known) = self.longest_row.get() {
+            return Ok(known);
+        }
+        let basis = self.basis()?.double();
+        let mut squares = vec![0.0; basis.view().rows];
+        for column in basis.view().columns() {
+            squares.iter_mut().zip(column).for_each(|(sum, value)| *sum += value * value);
+        }
+        Ok(*self.longest_row.get_or_init(|| squares.into_iter().fold(0.0, f64::max).sqrt()))
     }
 
     /// The orthonormal basis at `level`, if one is kept.
@@ -188,8 +220,8 @@ impl Subspace {
 
 /// An orthonormal basis for sums or selections of an orthonormal matrix's rows, and the factor by which
 /// it magnifies their rounding. `None` if that is too large for a bound to rest on.
-pub fn orthonormal_sums(sums: MatRef) -> Option<(Matrix, f64)> {
-    let transform = whitening(sums)?;
+pub fn orthonormal_sums(sums: MatRef, job: &Job) -> Result<Option<(Matrix, f64)>> {
+    let Some(transform) = whitening(sums, job)? else { return Ok(None) };
     let magnification = (0..transform.cols).map(|j| norm1(transform.col(j))).fold(0.0, f64::max);
-    (magnification <= MAX_MAGNIFICATION).then(|| (product(sums, transform.view()), magnification))
+    (magnification <= MAX_MAGNIFICATION).then(|| Ok((product(sums, transform.view(), job)?, magnification))).transpose()
 }

@@ -3,10 +3,13 @@
 //! A row flips with a chance of its density at zero times its move. Weighted by one over the move,
 //! the flipped rows therefore estimate the Hessian, with no bandwidth to choose.
 
-use super::{Problem, dither};
+use super::problem::Problem;
+use crate::Result;
+use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, gram, times, transpose_times};
 use crate::linalg::simd::{Pack, Simd, list_set_bits, vectorized};
 use crate::linalg::{Matrix, padded, whitening};
+use crate::runtime::Job;
 
 /// A weighted sample of the flipped rows.
 pub struct Crossings {
@@ -26,12 +29,13 @@ impl Crossings {
         stride: usize,
         length: f64,
         margin: f64,
-    ) -> Option<Self> {
+        job: &Job,
+    ) -> Result<Option<Self>> {
         let (a, after) = (problem.a, &problem.residual[..]);
         let mut flipped = vectorized!(|s| flipped_rows(s, before, after, stride, margin));
         flipped.retain(|&row| leverage[row as usize] > 0.0);
         if flipped.len() < a.cols + a.cols / 4 + 5 {
-            return None;
+            return Ok(None);
         }
         let weights: Vec<f64> = flipped
             .iter()
@@ -49,8 +53,8 @@ impl Crossings {
         };
         let rows = Matrix::from_columns(flipped.len(), a.cols, |j, target| weighted(a.col(j), target));
         let residual = Matrix::from_columns(flipped.len(), 1, |_, target| weighted(after, target));
-        let inverse = gram(whitening(rows.view())?.view().transposed().view());
-        Some(Self { rows, residual, inverse })
+        let Some(whitening) = whitening(rows.view(), job)? else { return Ok(None) };
+        Ok(Some(Self { inverse: gram(whitening.view().transposed().view(), job)?, rows, residual }))
     }
 
     /// The estimate of the objective's inverse Hessian.
@@ -77,7 +81,7 @@ impl Crossings {
 fn flipped_rows<S: Simd>(s: S, before: &[f64], after: &[f64], stride: usize, margin: f64) -> Vec<u32> {
     let (mut rows, mut found) = (Vec::new(), 0);
     for at in 0..before.len() / (8 * stride) {
-        let start = 8 * dither::jittered(at, stride);
+        let start = 8 * jittered(at, stride);
         let mut bits = 0;
         for lane in (0..8).step_by(Pack::<S>::LANES) {
             let (before, after) = (Pack::<S>::load(s, before, start + lane), Pack::<S>::load(s, after, start + lane));

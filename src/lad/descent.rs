@@ -2,7 +2,8 @@
 //! gains as much as dozens of pivots for the price of two.
 
 use super::crossings::Crossings;
-use super::{Problem, dither};
+use super::dither;
+use super::problem::Problem;
 use crate::Result;
 use crate::linalg::products::{CHUNK, add_scaled, combine, correlate, dot, scale, times};
 use crate::linalg::simd::{Pack, Simd, vectorized};
@@ -20,23 +21,9 @@ const SUFFICIENT_FALL: f64 = 0.05;
 /// Rounds of closing in, after which the slope is taken to jump.
 const CLOSINGS: usize = 3;
 
-/// The median size of a few residuals that are not zero.
-pub fn typical_residual(rows: usize, residual: &[f64]) -> f64 {
-    let mut sizes = [0u64; 15];
-    let (stride, mut count) = ((rows / sizes.len()).max(1), 0);
-    for at in 0..sizes.len().min(rows) {
-        sizes[count] = residual[dither::jittered(at, stride)].abs().to_bits();
-        count += usize::from(sizes[count] != 0);
-    }
-    match count {
-        0 => 1.0 / rows.max(1) as f64,
-        _ => f64::from_bits(*sizes[..count].select_nth_unstable(count / 2).1),
-    }
-}
-
 /// The inverse Hessian to start from, as it would be for Gaussian residuals.
 pub fn first_guess(problem: &Problem) -> Matrix {
-    Matrix::identity(problem.a.cols, 1.85 * typical_residual(problem.a.rows, &problem.residual))
+    Matrix::identity(problem.a.cols, 1.85 * problem.typical_residual())
 }
 
 /// What a step would lead to.
@@ -75,6 +62,16 @@ impl<'p, 'a> Descent<'p, 'a> {
         descent
     }
 
+    /// [`Descent::new`] for a caller that only moves and screens, and so needs no Hessian.
+    pub fn without_steps(problem: &'p mut Problem<'a>, start: &[f64]) -> Self {
+        Self::new(problem, Matrix::zeros(0, 0), start)
+    }
+
+    /// Whether the step last tried changes the sign of `row`.
+    pub fn would_flip(&self, row: u32) -> bool {
+        self.problem.residual[row as usize].is_sign_negative() != self.tried[row as usize].is_sign_negative()
+    }
+
     /// Computes the residuals and the gradient after `step`, in one pass over the matrix.
     pub fn attempt(&mut self, step: &[f64]) -> Trial {
         vectorized!(|s| self.sweep(s, step, false))
@@ -83,12 +80,11 @@ impl<'p, 'a> Descent<'p, 'a> {
     #[inline(always)]
     fn sweep<S: Simd>(&mut self, s: S, step: &[f64], first: bool) -> Trial {
         let (a, lanes) = (self.problem.a, Pack::<S>::LANES);
+        self.problem.count_iteration();
         let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
         let mut gradient = self.problem.pull.clone();
         let (mut agreement, mut rebound) = (zero, zero);
         let mut signs = Buffer::<f64>::scratch(CHUNK);
-        // Rows that no step has moved yet need a size and a random sign too.
-        let floor = Pack::splat(s, if first { 1e-40 } else { 0.0 });
         let moves = step.iter().any(|&component| component != 0.0);
         for (chunk, (before, after)) in
             self.problem.residual.chunks(CHUNK).zip(self.tried.chunks_mut(CHUNK)).enumerate()
@@ -106,7 +102,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 packs.zip(signs.chunks_exact_mut(lanes).zip(pattern.chunks_exact(lanes)))
             {
                 let (old, change) = (Pack::<S>::load(s, before, 0), Pack::<S>::load(s, signs, 0));
-                let new = ((change + floor) * share).mul_add(Pack::load(s, pattern, 0), old - change);
+                let new = (change * share).mul_add(Pack::load(s, pattern, 0), old - change);
                 // A row that does not move keeps its sign bit, even at zero.
                 let new = zero.if_less(new.abs(), new, zero.times_sign_of(old));
                 new.store(after, 0);
@@ -141,6 +137,13 @@ impl<'p, 'a> Descent<'p, 'a> {
         self.gradient = trial.gradient;
     }
 
+    /// Whether the problem has cost what pivoting on all its rows would. Among rows that tie in large groups, the
+    /// steps can zigzag for much longer than that.
+    pub fn is_spent(&self) -> bool {
+        let a = self.problem.a;
+        self.problem.work.rows > a.rows * (16 + 3 * a.cols)
+    }
+
     /// Steps until about `flips` signs are left to change, or progress stops. Returns false if the
     /// problem is unbounded.
     pub fn approach(&mut self, flips: usize, job: &Job) -> Result<bool> {
@@ -148,13 +151,8 @@ impl<'p, 'a> Descent<'p, 'a> {
         let mut step = self.newton_step();
         // The flips and the step length when the flips last halved.
         let mut milestone = (usize::MAX, 0.0);
-        for _ in 0..60 + a.cols {
-            if self.flips_left <= flips || !dot(&step, &self.gradient).is_normal() {
-                break;
-            }
-            if a.data.len() > 1 << 16 {
-                job.check()?;
-            }
+        while self.flips_left > flips && dot(&step, &self.gradient).is_normal() && !self.is_spent() {
+            job.check_if_large(a.data.len())?;
             let trial = self.attempt(&step);
             let Some((trial, factor)) = self.correct(&mut step, trial) else { return Ok(false) };
             if factor == 0.0 {
@@ -168,8 +166,8 @@ impl<'p, 'a> Descent<'p, 'a> {
 
             // Measuring the Hessian pays when it has rows enough to be good, yet far fewer than a step visits.
             let wanted = (24 * a.cols).min(a.rows / 12);
-            let measured =
-                (flipped.min(wanted) >= 12 * a.cols).then(|| self.crossings(flipped, wanted, length, 0.0)).flatten();
+            let enough = flipped.min(wanted) >= 12 * a.cols;
+            let measured = if enough { self.crossings(flipped, wanted, length, 0.0, job)? } else { None };
             match measured {
                 Some(crossings) => self.inverse = crossings.inverse_hessian(),
                 None => scale(&mut self.inverse.data, factor.max(0.3)),
@@ -180,8 +178,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 milestone = (flipped, length);
             } else if length < milestone.1 / 8.0 && flipped > a.cols * 6 / 10 + 4 {
                 // Ever shorter steps flip the same rows: they all tie at one point.
-                let tied =
-                    self.crossings(flipped, a.cols + 12, length, 1.0).and_then(|crossings| crossings.common_zero());
+                let tied = self.crossings(flipped, a.cols + 12, length, 1.0, job)?.and_then(Crossings::common_zero);
                 milestone = (flipped, length);
                 if let Some((jump, shrinkage)) = tied {
                     let trial = self.attempt(&jump);
@@ -201,8 +198,15 @@ impl<'p, 'a> Descent<'p, 'a> {
 
     /// About `wanted` of the `flipped` rows that changed sign in the step just taken, and as many
     /// in proportion of those that it left within `margin` times their move of zero.
-    fn crossings(&self, flipped: usize, wanted: usize, length: f64, margin: f64) -> Option<Crossings> {
-        Crossings::sample(self.problem, &self.tried, &self.leverage, (flipped / wanted).max(1), length, margin)
+    fn crossings(
+        &self,
+        flipped: usize,
+        wanted: usize,
+        length: f64,
+        margin: f64,
+        job: &Job,
+    ) -> Result<Option<Crossings>> {
+        Crossings::sample(self.problem, &self.tried, &self.leverage, (flipped / wanted).max(1), length, margin, job)
     }
 
     fn newton_step(&self) -> Vec<f64> {

@@ -1,82 +1,201 @@
-//! Regression on any matrix, however scaled and whatever its rank.
+//! The matrix of a regression, however scaled and whatever its rank, and the bases that the solver can work in.
 
-use super::descent::typical_residual;
-use crate::linalg::products::{norm1, normalize, times};
-use crate::linalg::{Buffer, Conditioned, Quality, Rank, Scaled, condition, padded};
+use std::sync::OnceLock;
+
+use super::proof::COLUMN_TOLERANCE;
+use crate::Result;
+use crate::linalg::magnitudes::median_magnitude;
+use crate::linalg::products::{power_of_two, unit_scale};
+use crate::linalg::{Conditioned, Elimination, Magnitudes, MatRef, Matrix, OUTWEIGHS, Scaled, condition};
 use crate::runtime::Job;
-use crate::{Error, Result};
 
-/// Columns that agree to this share of their length are dependent.
-const DEPENDENT: f64 = 8.0 * f64::EPSILON;
-/// An objective within this share of ‖b‖₁ is the rounding of an exact fit.
-const EXACT_FIT: f64 = 4.0 * f64::EPSILON;
+/// Columns that agree to this share of their length are dependent, if they are given in `f64`.
+pub const PRECISION: f64 = 8.0 * f64::EPSILON;
+/// The same for [`Route::Truncated`].
+const COARSE_PRECISION: f64 = 1e-13;
+/// An entry or a row this many times the usual one is huge.
+const HUGE: f64 = power_of_two(20);
 
-/// A value this many times the typical one is as much an outlier as any larger.
-const WILD: f64 = 1e12;
+/// A way to make a nearly orthonormal basis.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Route {
+    /// From the Gram matrix, which is fastest. Huge rows can make real columns look dependent to it.
+    Gram,
+    /// By elimination, with the rank judged on rows of one size.
+    Elimination,
+    /// From the Gram matrix, without directions so weak that rounding their coefficients costs more than they gain.
+    Truncated,
+}
+
+enum Rows<'a> {
+    /// Nearly orthonormal, and so their own basis.
+    Borrowed(MatRef<'a>),
+    Orthonormal(Matrix, Vec<f64>),
+    General(Scaled),
+}
 
 /// A matrix prepared for any number of right-hand sides.
-pub struct Design {
-    conditioned: Conditioned,
+pub struct Design<'a> {
+    rows: Rows<'a>,
+    precision: f64,
+    /// In the order to try them.
+    pub(super) routes: [Route; 3],
+    /// By route. Those after the first are made when an answer needs them.
+    bases: [OnceLock<Box<Conditioned>>; 3],
+    /// For each column, the power of two that makes its median entry about 1.
+    balance: OnceLock<Vec<f64>>,
+    huge_rows: OnceLock<Vec<bool>>,
 }
 
-/// The optimum for one right-hand side.
-pub struct Fit {
-    pub coef: Vec<f64>,
-    pub objective: f64,
-    /// The padded proof: |dual| ≤ 1, Aᵀdual = 0 and b·dual = objective.
-    pub dual: Buffer<f64>,
-}
-
-impl Design {
-    /// Finds the rank of `a` and a good basis for it.
-    pub fn new(a: Scaled, job: &Job) -> Result<Self> {
-        Ok(Self { conditioned: condition(a, Rank::Relative(DEPENDENT), Quality::Solver, job)? })
+impl<'a> Design<'a> {
+    /// Takes columns that are orthonormal, or nearly.
+    pub fn orthonormal(a: MatRef<'a>) -> Self {
+        Self::around(Rows::Borrowed(a), PRECISION)
     }
 
-    /// The number of independent columns.
-    pub fn rank(&self) -> usize {
-        self.conditioned.basis.cols
+    /// Finds the rank of `a`, whose columns are known to the share `precision` of their lengths, and a basis.
+    pub fn new(a: Scaled, precision: f64, job: &Job) -> Result<Self> {
+        let rows = a.into_nearly_orthonormal().map_or_else(Rows::General, |(a, scales)| Rows::Orthonormal(a, scales));
+        let mut design = Self::around(rows, precision);
+        let a = design.matrix();
+        let has_huge_entry = |j: usize| Magnitudes::of(a.col(j)).wild_above(&a.col(j)[..a.rows], HUGE).is_some();
+        // The proof cannot catch a lost column where huge rows cancel each other in its equation.
+        if design.rank(Route::Gram, job)? < a.cols.min(a.rows) && (0..a.cols).any(has_huge_entry) {
+            design.routes.swap(0, 1);
+        }
+        Ok(design)
     }
 
-    /// Solves for the padded `b`. `name` spells one of its entries for an error.
-    pub fn fit(&self, b: Buffer<f64>, name: impl Fn(usize) -> String, job: &Job) -> Result<Fit> {
-        // Beside a sentinel such as 1e308, the other values would underflow. But a residual's size does not
-        // matter while it keeps its sign, so fit with a milder one, and see that it does.
-        let (typical, norm) = (typical_residual(self.conditioned.basis.rows, &b), norm1(&b));
-        if norm > WILD * WILD * typical && b.iter().all(|value| value.is_finite()) {
-            let mut milder = Buffer::copy_of(&b);
-            milder.iter_mut().for_each(|value| *value = value.clamp(-WILD * typical, WILD * typical));
-            let excess: Vec<(usize, f64)> = b
-                .iter()
-                .zip(milder.iter())
-                .map(|(b, milder)| b - milder)
-                .enumerate()
-                .filter(|excess| excess.1 != 0.0)
-                .collect();
-            let mut fit = self.fit_in_range(milder, &name, job)?;
-            if excess.iter().all(|&(row, excess)| fit.dual[row] == excess.signum()) {
-                fit.objective += excess.iter().map(|(_, excess)| excess.abs()).sum::<f64>();
-                return Ok(fit);
+    fn around(rows: Rows<'a>, precision: f64) -> Self {
+        let routes = [Route::Gram, Route::Elimination, Route::Truncated];
+        Self {
+            rows,
+            precision,
+            routes,
+            bases: Default::default(),
+            balance: OnceLock::new(),
+            huge_rows: OnceLock::new(),
+        }
+    }
+
+    /// The caller's matrix, with each column times its [`Design::scale`].
+    pub(super) fn matrix(&self) -> MatRef<'_> {
+        match &self.rows {
+            Rows::Borrowed(a) => *a,
+            Rows::Orthonormal(a, _) | Rows::General(Scaled { matrix: a, .. }) => a.view(),
+        }
+    }
+
+    /// A power of two.
+    pub(super) fn scale(&self, column: usize) -> f64 {
+        match &self.rows {
+            Rows::Borrowed(_) => 1.0,
+            Rows::Orthonormal(_, scales) | Rows::General(Scaled { scales, .. }) => scales[column],
+        }
+    }
+
+    /// The number of independent columns, as `route` judges it.
+    pub(super) fn rank(&self, route: Route, job: &Job) -> Result<usize> {
+        Ok(self.basis(route, job)?.map_or(self.matrix().cols, |conditioned| conditioned.basis.cols))
+    }
+
+    /// The basis by `route`, or `None` if that is the matrix itself.
+    pub(super) fn basis(&self, route: Route, job: &Job) -> Result<Option<&Conditioned>> {
+        if let Some(made) = self.bases[route as usize].get() {
+            return Ok(Some(made));
+        }
+        let made = match (route, &self.rows) {
+            (Route::Elimination, _) => self.eliminated(job)?,
+            (Route::Gram, Rows::General(a)) => condition(a, self.precision, job)?,
+            (Route::Truncated, Rows::General(a)) => condition(a, self.precision.max(COARSE_PRECISION), job)?,
+            _ => return Ok(None),
+        };
+        Ok(Some(self.bases[route as usize].get_or_init(|| Box::new(made))))
+    }
+
+    fn eliminated(&self, job: &Job) -> Result<Conditioned> {
+        let (a, all) = (self.matrix(), Vec::from_iter(0..self.matrix().rows as u32));
+        let mut columns = self.independent(&all, self.balanced(0..a.cols), job)?;
+        if columns.len() < a.cols.min(a.rows) {
+            // The median misleads where half of a column is rounding, as in a cosine of period four.
+            let as_given = |j: usize| (j, (1.0 / self.scale(j)).min(self.most_scale(j)));
+            let rival = self.independent(&all, (0..a.cols).map(as_given).collect(), job)?;
+            columns = if rival.len() > columns.len() { rival } else { columns };
+        }
+
+        let elimination = Elimination::new(a.gather_scaled(&all, &columns), job)?;
+        let lower = MatRef::new(
+            &elimination.lower.data[..a.stride() * elimination.pivots.len()],
+            a.rows,
+            elimination.pivots.len(),
+        );
+        let lower = Scaled::new(lower.convert(), job)?;
+        let Conditioned { basis, transform } = condition(&lower, PRECISION, job)?;
+        let transform = Matrix::from_columns(a.cols, basis.cols, |k, target| {
+            target.fill(0.0);
+            for (&(j, factor), value) in columns.iter().zip(elimination.solve_upper(transform.col(k))) {
+                target[j] = factor * value;
             }
-        }
-        self.fit_in_range(b, &name, job)
+        });
+        Ok(Conditioned { basis, transform })
     }
 
-    fn fit_in_range(&self, mut b: Buffer<f64>, name: impl Fn(usize) -> String, job: &Job) -> Result<Fit> {
-        let factor = normalize(&mut b).map_err(|row| Error::not_finite(name(row), b[row]))?;
-        let solution = super::solve(self.conditioned.basis.view(), &b, job)?;
-        let mut coef = vec![0.0; padded(self.conditioned.scales.len())];
-        times(self.conditioned.transform.view(), &solution.x, &mut coef);
-        coef.truncate(self.conditioned.scales.len());
-        for (coef, scale) in coef.iter_mut().zip(&self.conditioned.scales) {
-            *coef = if (scale / factor).is_normal() { *coef * (scale / factor) } else { *coef * scale / factor };
+    /// Those of the scaled `columns` that are independent, once each row is scaled to a size of about 1.
+    fn independent(&self, rows: &[u32], columns: Vec<(usize, f64)>, job: &Job) -> Result<Vec<(usize, f64)>> {
+        let mut level = self.matrix().gather_scaled(rows, &columns);
+        let factors: Vec<f64> = row_sizes(level.view(), |_| 1.0).into_iter().map(unit_scale).collect();
+        for j in 0..level.cols {
+            level.col_mut(j).iter_mut().zip(&factors).for_each(|(value, factor)| *value *= factor);
         }
-        let exact = solution.objective <= EXACT_FIT * norm1(&b);
-        let objective = if exact { 0.0 } else { solution.objective / factor };
-        let mut dual = solution.into_dual();
-        if exact {
-            dual.fill(0.0);
-        }
-        Ok(Fit { coef, objective, dual })
+        let conditioned = condition(&Scaled::new(level, job)?, self.precision, job)?;
+        Ok(conditioned.independent_columns().into_iter().map(|at| columns[at]).collect())
     }
+
+    /// The largest factor for a column that leaves its sums finite.
+    fn most_scale(&self, column: usize) -> f64 {
+        power_of_two(950) * unit_scale(Magnitudes::of(self.matrix().col(column)).largest)
+    }
+
+    /// Each of `columns` with the power of two that makes its median entry about 1.
+    pub(super) fn balanced(&self, columns: impl IntoIterator<Item = usize>) -> Vec<(usize, f64)> {
+        let a = self.matrix();
+        let balance = self.balance.get_or_init(|| {
+            let factors: Vec<f64> = (0..a.cols).map(|j| unit_scale(median_magnitude(a.col(j)))).collect();
+            // Beside a sentinel, all give way together.
+            let shift =
+                (0..a.cols).map(|j| self.most_scale(j) / factors[j]).fold(1.0, f64::min).max(power_of_two(-200));
+            (0..a.cols).map(|j| (shift * factors[j]).min(self.most_scale(j))).collect()
+        });
+        columns.into_iter().map(|j| (j, balance[j])).collect()
+    }
+
+    /// What the proof allows a column that `route` leaves out at a coarser precision than that of `f64`. Such a
+    /// column is dependent as a whole, not entry by entry. Huge rows make real columns look so, and do not count.
+    pub(super) fn slack(&self, route: Route, column: usize) -> f64 {
+        let is_left_out = self.bases[route as usize].get().is_some_and(|basis| !basis.uses(column));
+        if !is_left_out || (route != Route::Truncated && self.precision <= PRECISION) {
+            return 0.0;
+        }
+        let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| !**huge);
+        COLUMN_TOLERANCE.max(2.0 * OUTWEIGHS * self.precision) * usual.map(|(value, _)| value.abs()).sum::<f64>()
+    }
+
+    /// Which rows are huge beside the median one, in the caller's units.
+    pub(super) fn huge_rows(&self) -> &[bool] {
+        self.huge_rows.get_or_init(|| {
+            let sizes = row_sizes(self.matrix(), |j| 1.0 / self.scale(j));
+            let usual = median_magnitude(&sizes);
+            sizes.into_iter().map(|size| size / HUGE > usual).collect()
+        })
+    }
+}
+
+/// The largest size in each row, with each column times its `factor`.
+fn row_sizes(a: MatRef, factor: impl Fn(usize) -> f64) -> Vec<f64> {
+    let mut sizes = vec![0.0f64; a.rows];
+    for j in 0..a.cols {
+        let factor = factor(j);
+        sizes.iter_mut().zip(a.col(j)).for_each(|(size, value)| *size = size.max(factor * value.abs()));
+    }
+    sizes
 }

@@ -1,9 +1,14 @@
 //! Row screening, after Portnoy and Koenker: near the optimum, most rows are known to keep their sign.
 //! Those only add a constant to the gradient. Solve the rest, then check that they did keep it.
 
-use super::descent::{Descent, first_guess};
-use super::{Problem, Vertex, dither, simplex};
+use std::ops::ControlFlow;
+
+use super::descent::{Descent, Trial, first_guess};
+use super::interior;
+use super::problem::{End, Problem, Vertex};
+use super::simplex::{self, Patience};
 use crate::Result;
+use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, scale, transpose_times};
 use crate::linalg::simd::{Pack, Simd, list_set_bits, vectorized};
 use crate::linalg::{Buffer, MatRef, Matrix, PAD};
@@ -22,8 +27,10 @@ const KEPT_PER_FLIP: usize = 14;
 const REDUCTION: usize = 8;
 
 /// Solves a problem that has no pull, from a cold start.
-pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<Vertex> {
-    if !is_small(problem) {
+pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<End> {
+    let end = if is_small(problem) {
+        simplex::solve(problem, Patience::Usual, job)?
+    } else {
         let (start, inverse) = start_from_sample(problem, job)?;
         let mut descent = Descent::new(problem, inverse, &start);
         if start.iter().any(|&component| component != 0.0) {
@@ -31,11 +38,9 @@ pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<Vertex> {
             descent.flips_left =
                 (dot(&descent.gradient, &descent.gradient) * descent.problem.a.rows as f64).sqrt() as usize + 1;
         }
-        if let Some(vertex) = solve_large(descent, job)? {
-            return Ok(vertex);
-        }
-    }
-    Ok(simplex::solve(problem, job)?.expect("a problem with no pull is bounded"))
+        solve_large(descent, job)?
+    };
+    if matches!(end, End::Optimal(_)) { Ok(end) } else { solve_flat(problem, job) }
 }
 
 fn is_small(problem: &Problem) -> bool {
@@ -44,13 +49,13 @@ fn is_small(problem: &Problem) -> bool {
 }
 
 /// A first step and inverse Hessian: from a descent on a sample, if there are rows enough for one.
-fn start_from_sample(problem: &Problem, job: &Job) -> Result<(Vec<f64>, Matrix)> {
+fn start_from_sample(problem: &mut Problem, job: &Job) -> Result<(Vec<f64>, Matrix)> {
     let (a, stride) = (problem.a, SAMPLE_STRIDE);
     let runs = a.rows / (RUN * stride);
     if runs * RUN < 8 * a.cols + 100 {
         return Ok((vec![0.0; a.cols], first_guess(problem)));
     }
-    let starts: Vec<usize> = (0..runs).map(|run| RUN * dither::jittered(run, stride)).collect();
+    let starts: Vec<usize> = (0..runs).map(|run| RUN * jittered(run, stride)).collect();
     let copy_runs = |source: &[f64], target: &mut [f64]| {
         for (target, &start) in target.chunks_exact_mut(RUN).zip(&starts) {
             target.copy_from_slice(&source[start..start + RUN]);
@@ -59,68 +64,126 @@ fn start_from_sample(problem: &Problem, job: &Job) -> Result<(Vec<f64>, Matrix)>
     let rows = Matrix::from_columns(runs * RUN, a.cols, |j, target| copy_runs(a.col(j), target));
     let residual = Matrix::from_columns(runs * RUN, 1, |_, target| copy_runs(&problem.residual, target));
     let mut sample = Problem::new(rows.view(), residual.data, vec![0.0; a.cols]);
-    let (start, mut inverse) = start_from_sample(&sample, job)?;
+    let (start, mut inverse) = start_from_sample(&mut sample, job)?;
     scale(&mut inverse.data, stride as f64);
     let mut descent = Descent::new(&mut sample, inverse, &start);
     // Closer than its own sampling error, a sample has nothing more to tell.
     descent.approach(((runs * RUN * a.cols) as f64).sqrt() as usize / 2, job)?;
     let mut inverse = descent.inverse;
     scale(&mut inverse.data, 1.0 / stride as f64);
+    problem.work += sample.work;
     Ok((sample.x, inverse))
 }
 
-/// Returns `None` if the problem is unbounded.
-fn solve_large(mut descent: Descent, job: &Job) -> Result<Option<Vertex>> {
+fn solve_large(mut descent: Descent, job: &Job) -> Result<End> {
     let a = descent.problem.a;
     if !descent.approach((a.rows / (REDUCTION * KEPT_PER_FLIP)).max(a.cols / 8 + 2), job)? {
-        return Ok(None);
+        return Ok(End::Unbounded);
     }
     let mut keep = KEPT_PER_FLIP * descent.flips_left + 3 * a.cols + 20;
-    while 3 * keep < 2 * a.rows {
+    while 3 * keep < 2 * a.rows && !descent.is_spent() {
         let kept = vectorized!(|s| nearest_rows(s, &descent.problem.residual, &descent.leverage, keep));
         if 4 * kept.len() > 3 * a.rows {
             break;
         }
-        let rows = a.gather(&kept);
-        let residual: Matrix = MatRef::new(&descent.problem.residual, a.rows, 1).gather(&kept);
-        let mut signs = Buffer::copy_of(&residual.data);
-        signs.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
-        let mut pull = descent.gradient.clone();
-        add_scaled(&mut pull, -1.0, &transpose_times(rows.view(), &signs));
-
-        let mut inner = Problem::new(rows.view(), residual.data, pull);
-        let vertex = if is_small(&inner) {
-            simplex::solve(&mut inner, job)?
-        } else {
-            solve_large(Descent::new(&mut inner, descent.inverse.view().convert(), &vec![0.0; a.cols]), job)?
+        let solve = |inner: &mut Problem, inverse: &Matrix| match is_small(inner) {
+            true => simplex::solve(inner, Patience::Usual, job),
+            false => solve_large(Descent::new(inner, inverse.view().convert(), &vec![0.0; a.cols]), job),
         };
-        let trial = descent.attempt(&inner.x);
-        let (before, after) = (&descent.problem.residual, &descent.tried);
-        let flipped = |&&row: &&u32| before[row as usize].is_sign_negative() != after[row as usize].is_sign_negative();
-        let violations = trial.flips - kept.iter().filter(flipped).count();
-        if let (Some(vertex), 0) = (&vertex, violations) {
-            descent.accept(&inner.x, trial);
-            for (&row, &value) in kept.iter().zip(inner.residual.iter()) {
-                descent.problem.residual[row as usize] = value;
-            }
-            descent.problem.longest_step = descent.problem.longest_step.max(inner.longest_step);
-            return Ok(Some(vertex.iter().map(|&(row, dual)| (kept[row as usize], dual)).collect()));
-        }
-
-        let Some((trial, _)) = descent.correct(&mut inner.x, trial) else { return Ok(None) };
-        descent.accept(&inner.x, trial);
+        let Miss { mut step, trial, solved, violations } = match solve_kept(&mut descent, &kept, solve)? {
+            ControlFlow::Break(vertex) => return Ok(End::Optimal(vertex)),
+            ControlFlow::Continue(miss) => miss,
+        };
+        let Some((trial, _)) = descent.correct(&mut step, trial) else { return Ok(End::Unbounded) };
+        descent.accept(&step, trial);
         // Always keeping more ensures an end. After a near miss, a little more is enough.
-        if vertex.is_some() && 8 * violations < keep {
+        if solved && 8 * violations < keep {
             keep += keep / 4;
         } else {
             keep *= 2;
             descent.flips_left = a.rows;
             if !descent.approach(keep / (2 * KEPT_PER_FLIP), job)? {
-                return Ok(None);
+                return Ok(End::Unbounded);
             }
         }
     }
-    simplex::solve(descent.problem, job)
+    simplex::solve(descent.problem, Patience::Usual, job)
+}
+
+/// Solves a problem on which the simplex has stalled, as it does between the walls of a flat objective.
+///
+/// After Clarkson, it keeps rows from all over, which outline the walls, and adds those that each answer violates.
+fn solve_flat(problem: &mut Problem, job: &Job) -> Result<End> {
+    let a = problem.a;
+    let count = (2 * (a.rows * a.cols).isqrt()).max(1);
+    let mut descent = Descent::without_steps(problem, &vec![0.0; a.cols]);
+    let mut kept = vectorized!(|s| nearest_rows(s, &descent.problem.residual, &descent.leverage, count));
+    kept.extend((0..count).map(|at| jittered(at, a.rows / count) as u32));
+    // A round that misses adds a row of the optimum's vertex.
+    for _ in 0..=a.cols {
+        kept.sort_unstable();
+        kept.dedup();
+        if 4 * kept.len().max(count) > a.rows {
+            break;
+        }
+        match solve_kept(&mut descent, &kept, |inner, _| solve_from_inside(inner, job))? {
+            ControlFlow::Break(vertex) => return Ok(End::Optimal(vertex)),
+            ControlFlow::Continue(Miss { solved: false, .. }) => break,
+            ControlFlow::Continue(_) => {}
+        }
+        kept.extend((0..a.rows as u32).filter(|&row| descent.would_flip(row)));
+        kept.extend(vectorized!(|s| nearest_rows(s, &descent.tried, &descent.leverage, count / 2)));
+    }
+    drop(descent);
+    solve_from_inside(problem, job)
+}
+
+fn solve_from_inside(problem: &mut Problem, job: &Job) -> Result<End> {
+    let step = interior::approach(problem, job)?;
+    Descent::without_steps(problem, &step);
+    simplex::solve(problem, Patience::Utmost, job)
+}
+
+/// An answer on the kept rows that is not the whole problem's.
+struct Miss {
+    /// The step to it, which the descent has just tried.
+    step: Vec<f64>,
+    trial: Trial,
+    /// Whether it is the optimum of the kept rows.
+    solved: bool,
+    /// The other rows that it flips.
+    violations: usize,
+}
+
+/// Has `solve` fit the `kept` rows, given the inverse Hessian, while the others keep their signs. If they really
+/// do, moves to that optimum and breaks with its vertex.
+fn solve_kept(
+    descent: &mut Descent,
+    kept: &[u32],
+    solve: impl FnOnce(&mut Problem, &Matrix) -> Result<End>,
+) -> Result<ControlFlow<Vertex, Miss>> {
+    let a = descent.problem.a;
+    let rows = a.gather(kept);
+    let residual: Matrix = MatRef::new(&descent.problem.residual, a.rows, 1).gather(kept);
+    let mut signs = Buffer::copy_of(&residual.data);
+    signs.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
+    let mut pull = descent.gradient.clone();
+    add_scaled(&mut pull, -1.0, &transpose_times(rows.view(), &signs));
+
+    let mut inner = Problem::new(rows.view(), residual.data, pull);
+    let end = solve(&mut inner, &descent.inverse)?;
+    descent.problem.work += inner.work;
+    let trial = descent.attempt(&inner.x);
+    let violations = trial.flips - kept.iter().filter(|&&row| descent.would_flip(row)).count();
+    let (End::Optimal(vertex), 0) = (&end, violations) else {
+        let solved = matches!(end, End::Optimal(_));
+        return Ok(ControlFlow::Continue(Miss { step: inner.x, trial, solved, violations }));
+    };
+    descent.accept(&inner.x, trial);
+    for (&row, &value) in kept.iter().zip(inner.residual.iter()) {
+        descent.problem.residual[row as usize] = value;
+    }
+    Ok(ControlFlow::Break(vertex.iter().map(|&(row, dual)| (kept[row as usize], dual)).collect()))
 }
 
 /// About `count` rows: those that the shortest step can bring to zero.
@@ -129,7 +192,7 @@ fn nearest_rows<S: Simd>(s: S, residual: &[f64], leverage: &[f64], count: usize)
     // A sample with a few dozen rows under the threshold places it well enough.
     let stride = (count / 32).max(1);
     let mut keys: Vec<u64> = (0..residual.len() / stride)
-        .map(|at| dither::jittered(at, stride))
+        .map(|at| jittered(at, stride))
         .map(|row| (residual[row] * residual[row] / leverage[row]).abs().to_bits())
         .collect();
     let place = (count / stride).min(keys.len() - 1);

@@ -3,27 +3,50 @@
 //! A vertex has one slot per column. A slot starts out holding a coefficient still, and later holds
 //! a row at residual zero. Freeing a slot opens an edge; the slot's dual value is the slope along it.
 
+use super::dither;
 use super::line_search::LineSearch;
-use super::{Problem, Vertex, descent, dither};
+use super::problem::{End, Problem, Vertex};
 use crate::Result;
 use crate::linalg::products::{CHUNK, add_scaled, combine, correlate, dot};
 use crate::linalg::simd::{Pack, Simd, vectorized};
 use crate::linalg::{Buffer, MatRef, Matrix, padded};
 use crate::runtime::Job;
 
-/// How far a dual value may pass its limit at the optimum.
-const TOLERANCE: f64 = 1e-11;
+/// How far a dual value may pass its limit at the optimum, and how much further for each row in its sum.
+const TOLERANCE: f64 = 1e-12;
+const TOLERANCE_PER_ROW: f64 = 2.0 * f64::EPSILON;
+/// How often the edges are built afresh because their updates have drifted, before the simplex admits a stall.
+const RESTARTS: usize = 3;
 /// Matrix entries visited between checks for cancellation.
 const WORK_PER_CHECK: usize = 1 << 22;
 
-/// Pivots to the optimum. Returns `None` if the problem is unbounded, as a screened one may be.
-pub fn solve(problem: &mut Problem, job: &Job) -> Result<Option<Vertex>> {
-    vectorized!(|s| Simplex::new(s, problem).run(job))
+/// How long to pivot before admitting a stall.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// As long as nearly any problem takes. Past that, another method is likely to be faster.
+    Usual,
+    /// So long that only rounding in the dual values can keep a simplex going.
+    Utmost,
+}
+
+impl Patience {
+    fn pivots(self, a: MatRef) -> usize {
+        match self {
+            Self::Usual => 30 + a.cols * (4 + a.cols.max(1).ilog2() as usize),
+            Self::Utmost => 1000 + 100 * a.cols,
+        }
+    }
+}
+
+/// Pivots toward the optimum.
+pub fn solve(problem: &mut Problem, patience: Patience, job: &Job) -> Result<End> {
+    vectorized!(|s| Simplex::new(s, problem).run(patience, job))
 }
 
 struct Simplex<'p, 'a, S: Simd> {
     s: S,
     problem: &'p mut Problem<'a>,
+    tolerance: f64,
     /// The row that each slot holds.
     slots: Vec<Option<u32>>,
     /// Slots are first freed in order. Until its turn, a slot's column is in no other slot's edge,
@@ -60,6 +83,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             by_rows,
             s,
             problem,
+            tolerance: TOLERANCE + TOLERANCE_PER_ROW * rows as f64,
             slots: vec![None; cols],
             opened: 0,
             edges: Matrix::identity(cols, 1.0),
@@ -80,8 +104,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         for (sign, residual) in self.sign.iter_mut().zip(self.problem.residual.iter()) {
             *sign = 1f64.copysign(*residual);
         }
-        self.gradient.copy_from_slice(&self.problem.pull);
-        correlate(self.s, self.problem.a, 0, &self.sign, &mut self.gradient);
+        self.sum_gradient();
         let cols = self.slots.len();
         self.opened = 0;
         self.edge.fill(0.0);
@@ -95,40 +118,42 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
     }
 
     #[inline(always)]
-    fn run(mut self, job: &Job) -> Result<Option<Vertex>> {
+    fn sum_gradient(&mut self) {
+        self.gradient.copy_from_slice(&self.problem.pull);
+        correlate(self.s, self.problem.a, 0, &self.sign, &mut self.gradient);
+    }
+
+    #[inline(always)]
+    fn run(mut self, patience: Patience, job: &Job) -> Result<End> {
         let a = self.problem.a;
         let mut search = LineSearch::new(a.stride());
         let pivots_per_check = 1 + WORK_PER_CHECK / (a.stride() * a.cols).max(1);
-        let patience = 200 * a.cols + 1000;
-        let mut tolerance = TOLERANCE;
+        let mut restarts = 0;
         // The step length per unit of slope on a unit edge, as last seen.
-        let mut softness = 2.0 * descent::typical_residual(a.rows, &self.problem.residual);
-        for pivot in 1usize.. {
+        let mut softness = 2.0 * self.problem.typical_residual();
+        for pivot in 1..patience.pivots(a) {
             if pivot.is_multiple_of(pivots_per_check) {
                 job.check()?;
             }
-            if tolerance > 1.0 {
-                // Only values that are not finite, from a forged file, can have driven it this far.
-                break;
-            }
-            if pivot.is_multiple_of(patience) {
-                // Only rounding in the dual values can keep a simplex going this long.
-                tolerance *= 10.0;
-                self.restart();
-            }
-            let chosen = match self.open_next(tolerance) {
-                None => self.steepest(tolerance),
+            let chosen = match self.open_next() {
+                None => self.steepest(),
                 next => next,
             };
             let Some((slot, excess)) = chosen else {
                 if !self.refine_duals() {
-                    tolerance *= 2.0;
+                    if restarts == RESTARTS {
+                        break;
+                    }
+                    restarts += 1;
                     self.restart();
-                } else if self.steepest(tolerance).is_none() {
-                    break;
+                } else if self.steepest().is_none() {
+                    return Ok(End::Optimal(self.vertex()));
+                } else {
+                    self.sum_gradient();
                 }
                 continue;
             };
+            self.problem.count_iteration();
             let direction = 1f64.copysign(self.per_slot.col(DUAL)[slot]);
             for (component, edges) in
                 self.edge[..self.opened].iter_mut().zip(self.edges.data.chunks_exact(padded(a.cols)))
@@ -138,7 +163,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             combine(self.s, MatRef { cols: self.opened, ..a }, 0, &self.edge, &mut self.change);
 
             // Stopping just short keeps a row whose change is mere rounding from entering on a flat stretch.
-            let needed = 0.5 * (excess - 0.5 * tolerance);
+            let needed = 0.5 * (excess - 0.5 * self.tolerance);
             let unit_step = excess / self.per_slot.col(LENGTH)[slot];
             let walked = search.walk(
                 self.s,
@@ -150,16 +175,21 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             );
             let Some((stop, passed)) = walked.and_then(<[_]>::split_last) else {
                 if self.problem.pull.iter().any(|&pull| pull != 0.0) {
-                    return Ok(None);
+                    return Ok(End::Unbounded);
                 }
                 // With no pull the objective is bounded, so the slope was rounding.
-                tolerance *= 10.0;
-                continue;
+                break;
             };
             softness = (0.7 * softness + 0.3 * stop.at / unit_step).min(8.0 * stop.at / unit_step).max(1e-3 * softness);
 
-            for point in passed {
-                self.set_sign(point.row, -self.sign[point.row as usize]);
+            if passed.len() > 16 + a.rows / 16 {
+                // So many updates would be slower than a new sum, and their rounding would pile up.
+                passed.iter().for_each(|point| self.sign[point.row as usize] *= -1.0);
+                self.sum_gradient();
+            } else {
+                for point in passed {
+                    self.set_sign(point.row, -self.sign[point.row as usize]);
+                }
             }
             self.set_sign(stop.row, 0.0);
             if let Some(leaving) = self.slots[slot].replace(stop.row) {
@@ -169,18 +199,21 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             self.step(stop.at);
             self.exchange(slot, stop.row, direction);
         }
-        let duals = self.per_slot.col(DUAL);
-        Ok(Some(self.slots.iter().zip(duals).filter_map(|(row, dual)| row.map(|row| (row, -dual))).collect()))
+        Ok(End::Stalled(self.vertex()))
+    }
+
+    fn vertex(&self) -> Vertex {
+        self.slots.iter().zip(self.per_slot.col(DUAL)).filter_map(|(row, dual)| row.map(|row| (row, -dual))).collect()
     }
 
     /// The next slot never freed whose edge falls, and the size of its dual value.
     #[inline(always)]
-    fn open_next(&mut self, tolerance: f64) -> Option<(usize, f64)> {
+    fn open_next(&mut self) -> Option<(usize, f64)> {
         while self.opened < self.slots.len() {
             let slot = self.opened;
             self.opened += 1;
             let excess = self.per_slot.col(DUAL)[slot].abs();
-            if excess > tolerance {
+            if excess > self.tolerance {
                 return Some((slot, excess));
             }
         }
@@ -189,7 +222,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
 
     /// The slot whose edge falls fastest, and by how much its dual value passes its limit.
     #[inline(always)]
-    fn steepest(&mut self, tolerance: f64) -> Option<(usize, f64)> {
+    fn steepest(&mut self) -> Option<(usize, f64)> {
         let s = self.s;
         let (stride, zero) = (padded(self.slots.len()), Pack::<S>::zero(s));
         let (table, scores) = self.per_slot.data.split_at_mut(SCRATCH * stride);
@@ -198,7 +231,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             let excess =
                 Pack::<S>::load(s, table, DUAL * stride + at).abs() - Pack::load(s, table, LIMIT * stride + at);
             let slope = excess * excess / Pack::load(s, table, LENGTH * stride + at);
-            let score = Pack::splat(s, tolerance).if_less(excess, slope, zero);
+            let score = Pack::splat(s, self.tolerance).if_less(excess, slope, zero);
             score.store(scores, at);
             best = best.max(score);
         }
@@ -297,8 +330,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         for ((dual, correction), row) in duals.iter_mut().zip(correction.iter()).zip(&self.slots) {
             *dual = correction + if row.is_some() { *dual } else { 0.0 };
         }
-        // NaN passes, and then no slot is chosen: garbage in ends the loop instead of feeding it.
-        dot(correction, correction).partial_cmp(&1e-12) != Some(std::cmp::Ordering::Greater)
+        dot(correction, correction) <= 1e-12
     }
 }
 

@@ -1,22 +1,24 @@
-//! The dual proves each optimum, so these need no other solver.
+//! The dual proves each optimum, so these need no other solver. `tests/awkward.py` has the hard problems.
 
 use proptest::prelude::*;
 
-use super::Design;
-use crate::linalg::products::dot;
-use crate::linalg::{Matrix, Scaled};
+use super::problem::Problem;
+use super::proof::{Claim, Verdict, verify};
+use super::{Design, Fit, PRECISION, Target, interior};
+use crate::Error;
+use crate::linalg::products::{dot, norm1, times};
+use crate::linalg::{Buffer, Matrix, Scaled, orthonormalize};
 use crate::runtime::Job;
 use crate::testing::{Random, at_every_level, config};
 
+fn fit(a: Matrix, b: &[f64]) -> Fit {
+    let (job, target) = (Job::sequential(), Target::new(Matrix::column(b)).unwrap());
+    Design::new(Scaled::new(a, &job).unwrap(), PRECISION, &job).unwrap().fit(&target, &job).unwrap()
+}
+
 fn assert_proved(columns: &[Vec<f64>], b: &[f64]) {
-    let job = Job::sequential();
-    let fill = |rows: std::ops::Range<usize>, target: &mut Matrix| {
-        for (j, column) in columns.iter().enumerate() {
-            target.col_mut(j)[rows.clone()].copy_from_slice(&column[rows.clone()]);
-        }
-    };
-    let a = Scaled::read((b.len(), columns.len()), fill, |_, _| String::new(), &job).unwrap();
-    let fit = Design::new(a, &job).unwrap().fit(Matrix::column(b).data, |_| String::new(), &job).unwrap();
+    let fit = fit(Matrix::from_columns(b.len(), columns.len(), |j, target| target.copy_from_slice(&columns[j])), b);
+    assert_eq!(fit.effort.fallbacks, 0);
 
     let norm = |values: &[f64]| values.iter().map(|value| value.abs()).sum::<f64>();
     let fitted = |row: usize| columns.iter().zip(&fit.coef).map(|(column, x)| column[row] * x).sum::<f64>();
@@ -58,4 +60,52 @@ proptest! {
     fn screened_problems_are_proved(seed: u64, rows in 260..20_000usize, cols in 1..30usize, kind in 0..4usize, noise in 0..4usize) {
         check(seed, rows, cols, kind, noise);
     }
+}
+
+#[test]
+fn the_proof_rejects_each_kind_of_wrong_claim() {
+    let mut random = Random::new(0);
+    let (a, b) = (random.matrix(700, 4), random.matrix(700, 1));
+    let Fit { coef, residuals, dual, objective, .. } = fit(a.view().convert(), &b.data[..700]);
+    let (held, free) = (dual.iter().position(|y| y.abs() < 1.0).unwrap(), dual.iter().position(|&y| y == 1.0).unwrap());
+    let target = Target::new(b).unwrap();
+    let judge = |spoil: &dyn Fn(&mut Claim)| {
+        let (residuals, dual) = (Buffer::copy_of(&residuals), Buffer::copy_of(&dual));
+        let mut claim = Claim { x: coef.clone(), residuals, dual, objective };
+        spoil(&mut claim);
+        verify(a.view(), &target, &claim, |_| 0.0, &Job::sequential()).unwrap()
+    };
+    at_every_level(|| {
+        assert!(matches!(judge(&|_| ()), Verdict::Proven { drift } if drift < 1e-12));
+        assert_eq!(judge(&|claim| claim.x[2] += 1e-11), Verdict::RowFails);
+        assert_eq!(judge(&|claim| claim.x[2] = f64::NAN), Verdict::RowFails);
+        assert_eq!(judge(&|claim| claim.residuals[free] += 1e-11), Verdict::RowFails);
+        assert_eq!(judge(&|claim| claim.dual[free] = -1.0), Verdict::RowFails);
+        assert_eq!(judge(&|claim| claim.dual[held] = 1.001), Verdict::RowFails);
+        assert_eq!(judge(&|claim| claim.dual[held] += 1e-6), Verdict::ColumnFails);
+        assert_ne!(judge(&|claim| claim.dual[held] = f64::NAN), judge(&|_| ()));
+    });
+}
+
+#[test]
+fn a_matrix_that_no_route_can_solve_is_an_error() {
+    let mut a = Random::new(0).matrix(300, 3);
+    a.col_mut(1)[7] = f64::NAN;
+    let target = Target::new(Random::new(1).matrix(300, 1)).unwrap();
+    let outcome = Design::orthonormal(a.view()).fit(&target, &Job::sequential());
+    assert!(matches!(outcome, Err(Error::Unproven(_))));
+}
+
+#[test]
+fn interior_steps_alone_reach_the_objective() {
+    let (mut random, job) = (Random::new(0), Job::sequential());
+    let (a, b) = (orthonormalize(random.matrix(900, 6), PRECISION, &job).unwrap(), random.matrix(900, 1));
+    let least = fit(a.view().convert(), &b.data[..900]).objective;
+    at_every_level(|| {
+        let mut problem = Problem::new(a.view(), Buffer::copy_of(&b.data), vec![0.0; 6]);
+        let mut left = vec![0.0; b.data.len()];
+        times(a.view(), &interior::approach(&mut problem, &job).unwrap(), &mut left);
+        left.iter_mut().zip(b.data.iter()).for_each(|(left, b)| *left -= b);
+        assert!((norm1(&left) / least - 1.0).abs() < 1e-12 && problem.work.iterations < 25);
+    });
 }

@@ -7,6 +7,8 @@ use std::ops::{Deref, DerefMut};
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 
+use crate::runtime::memory;
+
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct CacheLine([u8; 64]);
@@ -19,7 +21,20 @@ const SPARE_COUNT: usize = 48;
 const SPARE_BYTES: usize = 16 << 20;
 
 thread_local! {
-    static SPARE: RefCell<Vec<Vec<CacheLine>>> = const { RefCell::new(Vec::new()) };
+    static SPARE: RefCell<Spare> = const { RefCell::new(Spare { buffers: Vec::new(), lines: 0 }) };
+}
+
+/// Freed buffers, oldest first, and their total size.
+struct Spare {
+    buffers: Vec<Vec<CacheLine>>,
+    lines: usize,
+}
+
+impl Spare {
+    fn take(&mut self, at: usize) -> Vec<CacheLine> {
+        self.lines -= self.buffers[at].len();
+        self.buffers.remove(at)
+    }
 }
 
 enum Memory {
@@ -45,14 +60,17 @@ impl<T: Pod> Buffer<T> {
             let _ = map.advise(memmap2::Advice::HugePage);
             Memory::Mapped(map)
         } else {
-            Memory::Heap(vec![CacheLine::zeroed(); bytes.div_ceil(64)])
+            let mut lines = Vec::new();
+            lines.try_reserve_exact(bytes.div_ceil(64))?;
+            lines.resize(bytes.div_ceil(64), CacheLine::zeroed());
+            Memory::Heap(lines)
         };
         Ok(Self { memory, len, element: PhantomData })
     }
 
-    /// `len` zeros.
+    /// `len` zeros. Without the memory for them, it leaves by [`memory::unwind`].
     pub fn zeros(len: usize) -> Self {
-        Self::try_zeros(len).expect("out of memory")
+        Self::try_zeros(len).unwrap_or_else(|_| memory::unwind())
     }
 
     /// `len` values left over from earlier work, for a caller that overwrites them all.
@@ -60,7 +78,7 @@ impl<T: Pod> Buffer<T> {
         let lines = (len * size_of::<T>()).div_ceil(64);
         let reused = SPARE.with_borrow_mut(|spare| {
             let fits = |kept: &Vec<CacheLine>| (lines..=lines + lines / 2).contains(&kept.len());
-            spare.iter().rposition(fits).map(|at| spare.remove(at))
+            spare.buffers.iter().rposition(fits).map(|at| spare.take(at))
         });
         match reused {
             Some(kept) => Self { memory: Memory::Heap(kept), len, element: PhantomData },
@@ -96,9 +114,10 @@ impl<T> Drop for Buffer<T> {
         // The list is already gone while its thread ends; the memory is then simply freed.
         let _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
-            spare.push(std::mem::take(lines));
-            while spare.len() > SPARE_COUNT || spare.iter().map(Vec::len).sum::<usize>() * 64 > SPARE_BYTES {
-                spare.remove(0);
+            spare.lines += lines.len();
+            spare.buffers.push(std::mem::take(lines));
+            while spare.buffers.len() > SPARE_COUNT || spare.lines * 64 > SPARE_BYTES {
+                spare.take(0);
             }
         });
     }

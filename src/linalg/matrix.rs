@@ -53,13 +53,28 @@ impl<'a, T: Real> MatRef<'a, T> {
         })
     }
 
-    /// A copy with rows and columns swapped.
-    pub fn transposed(&self) -> Matrix<T> {
-        Matrix::from_columns(self.cols, self.rows, |i, target| {
-            for (j, value) in target.iter_mut().enumerate() {
-                *value = self.data[j * self.stride() + i];
+    /// The listed rows of the listed columns, each column times its factor.
+    pub fn gather_scaled(&self, rows: &[u32], columns: &[(usize, f64)]) -> Matrix {
+        Matrix::from_columns(rows.len(), columns.len(), |k, target| {
+            let (source, factor) = (self.col(columns[k].0), columns[k].1);
+            for (value, &row) in target.iter_mut().zip(rows) {
+                *value = factor * source[row as usize].widen();
             }
         })
+    }
+
+    /// A copy with rows and columns swapped.
+    pub fn transposed(&self) -> Matrix<T> {
+        let (mut copy, stride) = (Matrix::scratch(self.cols, self.rows), padded(self.cols));
+        // A cache line of each column at a time.
+        for (group, targets) in copy.data.chunks_mut((8 * stride).max(1)).enumerate() {
+            for j in 0..self.cols {
+                for (target, value) in targets.chunks_exact_mut(stride).zip(&self.col(j)[8 * group..]) {
+                    target[j] = *value;
+                }
+            }
+        }
+        copy
     }
 
     /// A temporary copy in precision `U`.

@@ -1,14 +1,21 @@
 //! Dense linear algebra for tall, thin matrices.
 
 mod buffer;
+pub mod compensated;
+mod elimination;
+pub mod magnitudes;
 mod matrix;
 mod orthonormal;
 mod principal;
 pub mod products;
+mod scaled;
 pub mod simd;
 
 pub use buffer::Buffer;
+pub use elimination::Elimination;
+pub use magnitudes::Magnitudes;
 pub use matrix::{MatRef, Matrix, PAD, padded};
-pub use orthonormal::{Conditioned, Quality, Rank, Scaled, condition, whitening};
+pub use orthonormal::{Conditioned, OUTWEIGHS, condition, orthonormalize, whitening};
 pub use principal::principal_directions;
+pub use scaled::Scaled;
 pub use simd::Real;

@@ -5,191 +5,110 @@
 //! whose remainders the next round sees at full precision. A remainder as small as the rounding
 //! in its own terms is a dependent column.
 
-use std::f64::consts::SQRT_2;
-use std::ops::Range;
-
-use super::products::{
-    CHUNK, add_gram, add_packed, add_scaled, dot, gram, mirrored, normalize, product, product_checked, row_ranges,
-    scale, unit_scale,
-};
+use super::products::{add_packed, gram, product};
+use super::scaled::diagonal_roots;
 use super::simd::vectorized;
-use super::{MatRef, Matrix, padded};
+use super::{MatRef, Matrix, Scaled, compensated};
 use crate::runtime::Job;
 use crate::{Error, Result};
 
-/// How orthonormal the result has to be.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Quality {
-    /// Close enough for the solver to converge quickly.
-    Solver,
-    /// Orthonormal to rounding.
-    Exact,
-}
+/// A column is taken when this share of its length, at least, is outside the columns before it.
+const DISTINCT: f64 = 1e-4;
+/// The same as a share of the terms that its remainder is made of. Small steps can add up to a cancellation that a
+/// Gram matrix does not resolve, as in Kahan's matrix.
+const RESOLVED: f64 = 1e-6;
+/// Each round resolves a factor of `DISTINCT`, so this is beyond what `f64` can need.
+const ROUNDS: usize = 12;
+/// A plain product keeps the span well enough while it cancels no more than this factor: for the solver, and
+/// for a basis that is stored.
+const SOLVER_CANCELLATION: f64 = 64.0;
+const STORED_CANCELLATION: f64 = 3.0;
+/// Of columns that depend on each other the last is left out, unless another weighs this many times more in the
+/// dependence. Leaving out a light one would lose a real direction, and keep one that is only rounding.
+pub const OUTWEIGHS: f64 = 1e3;
 
-impl Quality {
-    /// A plain product keeps the span well enough while it cancels no more than this factor.
-    fn plain_cancellation(self) -> f64 {
-        match self {
-            Self::Solver => 64.0,
-            Self::Exact => 3.0,
-        }
-    }
-}
-
-/// What counts as a dependent column.
-#[derive(Clone, Copy)]
-pub enum Rank {
-    /// Each column is known to this share of its own length.
-    Relative(f64),
-    /// Each column is known to this length.
-    Absolute(f64),
-}
-
-/// A well-conditioned basis of a matrix's column space.
+/// A nearly orthonormal basis of a matrix's column space.
 pub struct Conditioned {
     pub basis: Matrix,
-    /// The powers of two that brought extreme columns of the input into range.
-    pub scales: Vec<f64>,
-    /// `basis = input · diag(scales) · transform`.
+    /// `basis = matrix · transform`. The rows for dependent columns are zero.
     pub transform: Matrix,
 }
 
-/// A column is taken when this share of its length, at least, is outside the columns before it.
-const DISTINCT: f64 = 1e-4;
-/// Entries read at a time: a good part of a second-level cache.
-const BLOCK_ENTRIES: usize = 1 << 15;
-/// Each round resolves a factor of `DISTINCT`, so this is beyond what `f64` can need.
-const ROUNDS: usize = 12;
-
-/// A matrix whose squares are finite, and its Gram matrix.
-pub struct Scaled {
-    input: Matrix,
-    products: Matrix,
-    scales: Vec<f64>,
-}
-
-impl Scaled {
-    /// Takes a matrix whose columns are no longer than about 1.
-    pub fn new(input: Matrix, job: &Job) -> Result<Self> {
-        let mut products = Matrix::zeros(input.cols, input.cols);
-        for rows in row_ranges(input.view(), input.cols) {
-            job.check()?;
-            add_gram(input.view(), rows, &mut products);
-        }
-        Ok(Self { scales: vec![1.0; input.cols], input, products: mirrored(products) })
+impl Conditioned {
+    /// Whether the basis is made from this column of the matrix.
+    pub fn uses(&self, column: usize) -> bool {
+        (0..self.transform.cols).any(|j| self.transform.col(j)[column] != 0.0)
     }
 
-    /// Has `fill` write a matrix of any scale, a range of rows at a time. `name` spells a row and a
-    /// column for the error that a NaN or an infinity gets.
-    pub fn read(
-        (rows, cols): (usize, usize),
-        fill: impl Fn(Range<usize>, &mut Matrix),
-        name: impl Fn(usize, usize) -> String,
-        job: &Job,
-    ) -> Result<Self> {
-        let (mut input, mut products) = (Matrix::scratch(rows, cols), Matrix::zeros(cols, cols));
-        let mut scales = vec![1.0; cols];
-        // Each block is scaled and multiplied while it is in cache, by what the first suggests.
-        let block_rows = (BLOCK_ENTRIES / cols.max(1)).max(1).next_multiple_of(CHUNK);
-        let blocks = || (0..rows).step_by(block_rows).map(|start| start..rows.min(start + block_rows));
-        for block in blocks() {
-            fill(block.clone(), &mut input);
-            let block = block.start..padded(block.end);
-            if rows > block_rows {
-                job.check()?;
-                for (j, factor) in scales.iter_mut().enumerate() {
-                    let part = &mut input.col_mut(j)[block.clone()];
-                    if block.start == 0 {
-                        let length = (dot(part, part) * rows as f64 / block_rows as f64).sqrt();
-                        *factor = if (1e-30..1e30).contains(&length) { unit_scale(length * SQRT_2) } else { 1.0 };
-                    }
-                    scale(part, *factor);
+    /// The columns of the matrix that it uses.
+    pub fn independent_columns(&self) -> Vec<usize> {
+        (0..self.transform.rows).filter(|&column| self.uses(column)).collect()
+    }
+}
+
+/// A basis that is good enough for the solver. Each column is taken to be known to the share `precision` of
+/// its length, which decides the rank.
+pub fn condition(input: &Scaled, precision: f64, job: &Job) -> Result<Conditioned> {
+    find_basis(input, precision, SOLVER_CANCELLATION, job)
+}
+
+/// A basis that is orthonormal to rounding. `precision` is as for [`condition`].
+pub fn orthonormalize(input: Matrix, precision: f64, job: &Job) -> Result<Matrix> {
+    let basis = find_basis(&Scaled::new(input, job)?, precision, STORED_CANCELLATION, job)?.basis;
+    let polish = whitening(basis.view(), job)?.ok_or_else(no_basis)?;
+    product(basis.view(), polish.view(), job)
+}
+
+fn no_basis() -> Error {
+    Error::Unproven("the columns could not be made orthonormal".into())
+}
+
+fn find_basis(input: &Scaled, precision: f64, plain_cancellation: f64, job: &Job) -> Result<Conditioned> {
+    let (matrix, lengths) = (input.matrix.view(), input.lengths());
+    let noise: Vec<f64> = lengths.iter().map(|length| precision * length).collect();
+    let mut allowed: Vec<usize> = (0..matrix.cols).collect();
+    'choice: loop {
+        let (mut transform, mut products) = (Matrix::identity(matrix.cols, 1.0), None);
+        // The column of the input that each current one began as.
+        let mut sources: Vec<usize> = (0..matrix.cols).collect();
+        for round in 0..ROUNDS {
+            let floors: Vec<f64> = (0..transform.cols).map(|j| weighted_norm(transform.col(j), &noise)).collect();
+            let open = if round == 0 { allowed.clone() } else { (0..transform.cols).collect() };
+            let step = eliminate(products.as_ref().unwrap_or(&input.products), open, &floors, job)?;
+            for (column, dependence) in &step.dependent {
+                let dependence = product(transform.view(), dependence.view(), job)?;
+                let weight = |j: usize| dependence.col(0)[j].abs() * lengths[j];
+                let heaviest = allowed.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b)));
+                if let Some(heaviest) = heaviest.filter(|&j| weight(j) > OUTWEIGHS * weight(sources[*column])) {
+                    allowed.retain(|&j| j != heaviest);
+                    continue 'choice;
                 }
             }
-            add_gram(input.view(), block, &mut products);
-        }
-        if (0..cols).all(|j| (1e-120..1e120).contains(&products.col(j)[j])) {
-            return Ok(Self { input, products: mirrored(products), scales });
-        }
-        // Some column is zero, extreme or not finite. Only its own norm can tell which.
-        blocks().try_for_each(|block| job.check().map(|()| fill(block, &mut input)))?;
-        for (j, factor) in scales.iter_mut().enumerate() {
-            let column = input.col_mut(j);
-            *factor = normalize(column).map_err(|row| Error::not_finite(name(row, j), column[row]))?;
-        }
-        Ok(Self { scales, ..Self::new(input, job)? })
-    }
-}
-
-/// Finds the rank of a matrix, and a basis.
-pub fn condition(matrix: Scaled, rank: Rank, quality: Quality, job: &Job) -> Result<Conditioned> {
-    let Scaled { mut input, mut products, scales } = matrix;
-    let lengths = diagonal_roots(&products);
-    let noise: Vec<f64> = match rank {
-        Rank::Relative(share) => lengths.iter().map(|length| share * length).collect(),
-        Rank::Absolute(length) => vec![length; input.cols],
-    };
-    let mut transform = Matrix::identity(input.cols, 1.0);
-    let above_noise = lengths.iter().zip(&noise).all(|(length, noise)| *length > 16.0 * noise);
-    if quality == Quality::Solver && above_noise && nearly_orthogonal(&products, &lengths) {
-        for (j, length) in lengths.iter().enumerate().filter(|(_, length)| !(0.5..2.0).contains(*length)) {
-            // A power of two, which changes no digit of the data.
-            let factor = unit_scale(length * SQRT_2);
-            scale(input.col_mut(j), factor);
-            transform.col_mut(j)[j] = factor;
-        }
-        return Ok(Conditioned { basis: input, scales, transform });
-    }
-    for round in 1.. {
-        job.check()?;
-        let step = eliminate(&products, &transform, &noise);
-        transform = if round == 1 { step.columns } else { product(transform.view(), step.columns.view()) };
-        let mut basis = product_checked(input.view(), transform.view(), job)?;
-        // The columns that cancel much are computed again, with care.
-        let limit = quality.plain_cancellation() * (input.cols as f64).sqrt();
-        for j in 0..transform.cols {
-            if j >= step.unit || weighted_norm(transform.col(j), &lengths) > limit {
-                job.check()?;
-                compensated_times(input.view(), transform.col(j), basis.col_mut(j));
+            sources = step.taken.iter().map(|&j| sources[j]).collect();
+            transform = if round == 0 { step.columns } else { product(transform.view(), step.columns.view(), job)? };
+            let mut basis = product(matrix, transform.view(), job)?;
+            // The columns that cancel much are computed again, with care.
+            let limit = plain_cancellation * (matrix.cols as f64).sqrt();
+            for j in 0..transform.cols {
+                if j >= step.unit || weighted_norm(transform.col(j), &lengths) > limit {
+                    job.check()?;
+                    basis.col_mut(j).fill(0.0);
+                    compensated::add_times(basis.col_mut(j), 1.0, matrix, transform.col(j));
+                }
             }
-        }
-        if step.unit == basis.cols || round == ROUNDS {
-            drop(input);
-            if quality == Quality::Exact
-                && let Some(polish) = whitening(basis.view())
-            {
-                basis = product_checked(basis.view(), polish.view(), job)?;
-                transform = product(transform.view(), polish.view());
+            if step.unit == basis.cols {
+                return Ok(Conditioned { basis, transform });
             }
-            return Ok(Conditioned { basis, scales, transform });
+            products = Some(gram(basis.view(), job)?);
         }
-        products = Scaled::new(basis, job)?.products;
+        return Err(no_basis());
     }
-    unreachable!("the loop returns by round {ROUNDS}")
 }
 
 /// The matrix that makes the columns of `a` orthonormal, unless they are nearly dependent.
-pub fn whitening(a: MatRef) -> Option<Matrix> {
-    let step = eliminate(&gram(a), &Matrix::identity(a.cols, 1.0), &vec![0.0; a.cols]);
-    (step.unit == a.cols).then_some(step.columns)
-}
-
-fn diagonal_roots(products: &Matrix) -> Vec<f64> {
-    (0..products.cols).map(|j| products.col(j)[j].sqrt()).collect()
-}
-
-/// Whether the correlations are too small to matter: their Frobenius norm bounds how far an eigenvalue
-/// can be from 1.
-fn nearly_orthogonal(products: &Matrix, lengths: &[f64]) -> bool {
-    let mut squares = 0.0;
-    for (j, length) in lengths.iter().enumerate() {
-        let row: f64 = products.col(j)[..j].iter().zip(lengths).map(|(p, other)| (p / other).powi(2)).sum();
-        squares += 2.0 * row / (length * length);
-        if squares >= 0.7 {
-            return false;
-        }
-    }
-    true
+pub fn whitening(a: MatRef, job: &Job) -> Result<Option<Matrix>> {
+    let step = eliminate(&gram(a, job)?, (0..a.cols).collect(), &vec![0.0; a.cols], job)?;
+    Ok((step.unit == a.cols).then_some(step.columns))
 }
 
 fn weighted_norm(coefficients: &[f64], weights: &[f64]) -> f64 {
@@ -209,34 +128,45 @@ struct Step {
     columns: Matrix,
     /// How many of them are orthonormal. The rest are remainders, too small to judge yet.
     unit: usize,
+    /// The current column that each new one comes from.
+    taken: Vec<usize>,
+    /// The current columns that are left out, each with the combination that makes it vanish.
+    dependent: Vec<(usize, Matrix)>,
 }
 
-/// Pivoted Gram–Schmidt on the columns whose Gram matrix is `products`, and which are `transform`
-/// times input columns that carry `noise`.
-fn eliminate(products: &Matrix, transform: &Matrix, noise: &[f64]) -> Step {
+/// Pivoted Gram–Schmidt on the `waiting` ones of the columns whose Gram matrix is `products`, and whose
+/// rounding has the lengths `floors`.
+fn eliminate(products: &Matrix, mut waiting: Vec<usize>, floors: &[f64], job: &Job) -> Result<Step> {
     let size = products.cols;
     let lengths = diagonal_roots(products);
-    let floors: Vec<f64> = (0..size).map(|j| weighted_norm(transform.col(j), noise)).collect();
-    let mut waiting: Vec<usize> = (0..size).filter(|&j| lengths[j] > floors[j]).collect();
+    let mut left_out: Vec<usize> = waiting.extract_if(.., |&mut j| lengths[j] <= floors[j]).collect();
     let mut remainder: Matrix = products.view().convert();
     let mut combination = Matrix::identity(size, 1.0);
     let mut taken = Vec::with_capacity(size);
     let (mut pivot_products, mut pivot_combination) = (Vec::new(), Vec::new());
-    let mut used = 0;
+    let (mut used, mut unresolved) = (0, vec![false; size]);
     vectorized!(|s| loop {
-        let share = |j: usize| remainder.col(j)[j] / (lengths[j] * lengths[j]);
+        let share = |j: usize| if unresolved[j] { 0.0 } else { remainder.col(j)[j] / (lengths[j] * lengths[j]) };
         // Taking columns in order while they are distinct enough keeps the result triangular.
         let mut best = 0;
         if waiting.first().is_some_and(|&first| share(first) < 0.01) {
             best = (0..waiting.len()).max_by(|&a, &b| share(waiting[a]).total_cmp(&share(waiting[b]))).unwrap_or(0);
         }
-        let Some(&pivot) = waiting.get(best) else { break };
+        let Some(&pivot) = waiting.get(best) else { break Ok(()) };
         let length = remainder.col(pivot)[pivot].sqrt();
         if share(pivot) < DISTINCT * DISTINCT || length.is_nan() {
-            break;
+            break Ok(());
+        }
+        if let Err(stop) = job.check_if_large(size * size) {
+            break Err(stop);
+        }
+        if length < RESOLVED * weighted_norm(combination.col(pivot), &lengths) {
+            unresolved[pivot] = true;
+            continue;
         }
         waiting.remove(best);
-        if length <= weighted_norm(combination.col(pivot), &floors) {
+        if length <= weighted_norm(combination.col(pivot), floors) {
+            left_out.push(pivot);
             continue;
         }
         pivot_products.clear();
@@ -261,7 +191,7 @@ fn eliminate(products: &Matrix, transform: &Matrix, noise: &[f64]) -> Step {
             add_packed(s, &mut combinations[j * stride..], factor, &pivot_combination[..used]);
         }
         taken.push((pivot, 1.0 / length));
-    });
+    })?;
     let unit = taken.len();
     taken.extend(waiting.iter().map(|&j| (j, 1.0 / lengths[j])));
     let columns = Matrix::from_columns(size, taken.len(), |k, target| {
@@ -270,26 +200,6 @@ fn eliminate(products: &Matrix, transform: &Matrix, noise: &[f64]) -> Step {
             *to = factor * from;
         }
     });
-    Step { columns, unit }
-}
-
-/// `a · x` as if in twice the precision, so that the result stays in the span of `a` however much cancels.
-fn compensated_times(a: MatRef, x: &[f64], out: &mut [f64]) {
-    vectorized!(|_s| for (chunk, sums) in out.chunks_mut(CHUNK).enumerate() {
-        let lost = &mut [0.0; CHUNK][..sums.len()];
-        sums.fill(0.0);
-        for (j, &weight) in x[..a.cols].iter().enumerate() {
-            if weight == 0.0 {
-                continue;
-            }
-            for ((sum, lost), &value) in sums.iter_mut().zip(lost.iter_mut()).zip(&a.col(j)[chunk * CHUNK..]) {
-                let term = value * weight;
-                let next = *sum + term;
-                let kept = next - *sum;
-                *lost += value.mul_add(weight, -term) + ((*sum - (next - kept)) + (term - kept));
-                *sum = next;
-            }
-        }
-        add_scaled(sums, 1.0, lost);
-    })
+    let dependent = left_out.into_iter().map(|j| (j, Matrix::column(&combination.col(j)[..size]))).collect();
+    Ok(Step { columns, unit, taken: taken.into_iter().map(|(j, _)| j).collect(), dependent })
 }

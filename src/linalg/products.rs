@@ -148,25 +148,13 @@ pub fn transpose_times<E: Real>(a: MatRef<E>, y: &[f64]) -> Vec<f64> {
 /// Multiply-adds between checks for cancellation.
 const WORK_PER_CHECK: usize = 1 << 26;
 
-/// Splits the rows of `a` into ranges that take a few milliseconds at `cols` products an entry.
-pub fn row_ranges<E: Real>(a: MatRef<E>, cols: usize) -> impl Iterator<Item = Range<usize>> {
-    let (rows, len) = (a.stride(), (WORK_PER_CHECK / (a.cols * cols).max(1)).max(1).next_multiple_of(PRODUCT_CHUNK));
-    (0..rows).step_by(len).map(move |start| start..rows.min(start + len))
-}
-
 /// `a · b`, for a tall `a` and a small `b`.
-pub fn product(a: MatRef, b: MatRef) -> Matrix {
+pub fn product(a: MatRef, b: MatRef, job: &Job) -> Result<Matrix> {
     let mut out = Matrix::scratch(a.rows, b.cols);
-    product_rows(a, b, 0..a.stride(), &mut out);
-    out
-}
-
-/// [`product`] that can be cancelled.
-pub fn product_checked(a: MatRef, b: MatRef, job: &Job) -> Result<Matrix> {
-    let mut out = Matrix::scratch(a.rows, b.cols);
-    for rows in row_ranges(a, b.cols) {
-        job.check()?;
-        product_rows(a, b, rows, &mut out);
+    let len = (WORK_PER_CHECK / (a.cols * b.cols).max(1)).max(1).next_multiple_of(CHUNK / 2);
+    for start in (0..a.stride()).step_by(len) {
+        job.check_if_large(a.data.len())?;
+        product_rows(a, b, start..a.stride().min(start + len), &mut out);
     }
     Ok(out)
 }
@@ -191,23 +179,20 @@ fn product_rows(a: MatRef, b: MatRef, rows: Range<usize>, out: &mut Matrix) {
 /// `aᵀ` times each of the padded `vectors`. A result does not depend, even in rounding, on the other vectors.
 pub fn inner_products<E: Real>(a: MatRef<E>, vectors: &[&[f64]], job: &Job) -> Result<Matrix> {
     let mut out = Matrix::zeros(a.cols, vectors.len());
-    for rows in row_ranges(a, vectors.len()) {
-        job.check()?;
-        add_products(a, vectors, rows, false, &mut out);
-    }
+    add_products(a, vectors, 0..a.stride(), false, &mut out, job)?;
     Ok(out)
 }
 
 /// `aᵀ · a`.
-pub fn gram(a: MatRef) -> Matrix {
+pub fn gram(a: MatRef, job: &Job) -> Result<Matrix> {
     let mut lower = Matrix::zeros(a.cols, a.cols);
-    add_gram(a, 0..a.stride(), &mut lower);
-    mirrored(lower)
+    add_gram(a, 0..a.stride(), &mut lower, job)?;
+    Ok(mirrored(lower))
 }
 
 /// Adds the Gram matrix of some of the rows of `a` to the lower triangle of `lower`.
-pub fn add_gram(a: MatRef, rows: Range<usize>, lower: &mut Matrix) {
-    add_products(a, &a.columns(), rows, true, lower);
+pub fn add_gram(a: MatRef, rows: Range<usize>, lower: &mut Matrix, job: &Job) -> Result<()> {
+    add_products(a, &a.columns(), rows, true, lower, job)
 }
 
 /// The symmetric matrix that has this lower triangle.
@@ -222,20 +207,37 @@ pub fn mirrored(mut lower: Matrix) -> Matrix {
     lower
 }
 
-fn add_products<E: Real>(a: MatRef<E>, b: &[&[f64]], rows: Range<usize>, lower_only: bool, out: &mut Matrix) {
-    vectorized!(|s| for start in rows.clone().step_by(PRODUCT_CHUNK) {
-        let chunk = start..rows.end.min(start + PRODUCT_CHUNK);
-        let mut j = 0;
-        while j < b.len() {
-            let first = if lower_only { j } else { 0 };
-            // The widest tile that leaves registers for its operands.
-            j += match b.len() - j {
-                5.. if registers(s) >= 32 => tile_column::<_, E, 5>(s, a, b, &chunk, first, j, out),
-                4 if registers(s) >= 32 => tile_column::<_, E, 4>(s, a, b, &chunk, first, j, out),
-                2.. => tile_column::<_, E, 2>(s, a, b, &chunk, first, j, out),
-                _ => tile_column::<_, E, 1>(s, a, b, &chunk, first, j, out),
-            };
+fn add_products<E: Real>(
+    a: MatRef<E>,
+    b: &[&[f64]],
+    rows: Range<usize>,
+    lower_only: bool,
+    out: &mut Matrix,
+    job: &Job,
+) -> Result<()> {
+    let mut unchecked_work = 0;
+    vectorized!(|s| {
+        for start in rows.clone().step_by(PRODUCT_CHUNK) {
+            let chunk = start..rows.end.min(start + PRODUCT_CHUNK);
+            let mut j = 0;
+            while j < b.len() {
+                let first = if lower_only { j } else { 0 };
+                // The widest tile that leaves registers for its operands.
+                let width = match b.len() - j {
+                    5.. if registers(s) >= 32 => tile_column::<_, E, 5>(s, a, b, &chunk, first, j, out),
+                    4 if registers(s) >= 32 => tile_column::<_, E, 4>(s, a, b, &chunk, first, j, out),
+                    2.. => tile_column::<_, E, 2>(s, a, b, &chunk, first, j, out),
+                    _ => tile_column::<_, E, 1>(s, a, b, &chunk, first, j, out),
+                };
+                j += width;
+                unchecked_work += width * chunk.len() * a.cols;
+                if unchecked_work > WORK_PER_CHECK {
+                    unchecked_work = 0;
+                    job.check()?;
+                }
+            }
         }
+        Ok(())
     })
 }
 
@@ -285,16 +287,33 @@ pub fn scale(values: &mut [f64], factor: f64) {
 /// The ℓ¹ norm of a padded vector. It is not finite if any value is not.
 pub fn norm1(values: &[f64]) -> f64 {
     vectorized!(|s| {
-        // Compensated across chunks, so that the error does not grow with the length.
-        let (mut total, mut lost) = (0.0, 0.0);
+        let mut sum = RunningSum::default();
         for chunk in values.chunks(CHUNK) {
-            let part = sum_of_magnitudes(s, chunk) - lost;
-            let next = total + part;
-            lost = if next.is_finite() { (next - total) - part } else { 0.0 };
-            total = next;
+            sum.add(sum_of_magnitudes(s, chunk));
         }
-        total
+        sum.total()
     })
+}
+
+/// A compensated sum, whose error does not grow with the number of terms.
+#[derive(Default)]
+pub struct RunningSum {
+    total: f64,
+    lost: f64,
+}
+
+impl RunningSum {
+    #[inline(always)]
+    pub fn add(&mut self, term: f64) {
+        let part = term - self.lost;
+        let next = self.total + part;
+        self.lost = if next.is_finite() { (next - self.total) - part } else { 0.0 };
+        self.total = next;
+    }
+
+    pub fn total(&self) -> f64 {
+        self.total
+    }
 }
 
 #[inline(always)]
@@ -329,6 +348,11 @@ pub fn add_packed<S: Simd>(s: S, target: &mut [f64], factor: f64, source: &[f64]
     for (to, from) in target.chunks_exact_mut(lanes).zip(source.chunks_exact(lanes)) {
         Pack::load(s, from, 0).mul_add(factor, Pack::load(s, to, 0)).store(to, 0);
     }
+}
+
+/// 2 to the power `exponent`, which is from −1022 to 1023.
+pub const fn power_of_two(exponent: i64) -> f64 {
+    f64::from_bits(((1023 + exponent) as u64) << 52)
 }
 
 /// The power of two that brings `magnitude` into [1, 2), as far as one exists. Scaling by it is exact.

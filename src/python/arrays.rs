@@ -2,26 +2,56 @@
 
 use std::ops::Range;
 
-use numpy::ndarray::{ArrayView2, ArrayViewD, ArrayViewMut1, Axis, s};
-use numpy::{Element, PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut1, Axis, s};
+use numpy::{Element, PyArray1, PyArrayDescr, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::linalg::Matrix;
 use crate::linalg::simd::vectorized;
+use crate::linalg::{Buffer, Matrix};
 
 /// A number type that is read without a copy.
 trait Number: Element + Copy + Sync {
     fn to_f64(self) -> f64;
 }
 
-macro_rules! number_types {
-    ($($variant:ident $type:ty),+) => {
-        $(impl Number for $type {
+macro_rules! impl_number {
+    ($($type:ty),+) => {$(
+        impl Number for $type {
             #[inline(always)]
             fn to_f64(self) -> f64 { self as f64 }
-        })+
+        }
+    )+};
+}
+impl_number!(f64, u8, f32, u16, i16, i32, i64);
 
+/// One of NumPy's bools. Any byte but 0 is true, which Rust's own `bool` forbids, and Pillow does write 255.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Flag(u8);
+
+// SAFETY: NumPy's bool is one byte of plain data, and every byte is a valid `Flag`.
+unsafe impl Element for Flag {
+    const IS_COPY: bool = true;
+
+    fn get_dtype(py: Python<'_>) -> Bound<'_, PyArrayDescr> {
+        bool::get_dtype(py)
+    }
+
+    fn clone_ref(&self, _: Python<'_>) -> Self {
+        *self
+    }
+}
+
+impl Number for Flag {
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        f64::from(self.0.min(1))
+    }
+}
+
+macro_rules! number_types {
+    ($($variant:ident $type:ty),+) => {
         /// An array of real numbers, borrowed from Python.
         pub enum Array<'py> { $($variant(Bound<'py, PyArrayDyn<$type>>)),+ }
 
@@ -73,7 +103,7 @@ macro_rules! number_types {
         }
     };
 }
-number_types!(F64 f64, U8 u8, F32 f32, U16 u16, I16 i16, I32 i32, I64 i64);
+number_types!(F64 f64, U8 u8, F32 f32, Bool Flag, U16 u16, I16 i16, I32 i32, I64 i64);
 
 impl<'py> Array<'py> {
     /// Borrows `value`, converted first if it is not a plain array. Errors call it `name`.
@@ -147,4 +177,16 @@ fn transpose<T: Number>(values: &[T], cols: usize, target: &mut [f64], stride: u
 pub fn to_numpy<'py, T: Element>(py: Python<'py>, values: Vec<T>, shape: &[usize]) -> PyResult<Bound<'py, PyAny>> {
     let flat = PyArray1::from_vec(py, values);
     Ok(if shape.len() == 1 { flat.into_any() } else { flat.reshape(shape)?.into_any() })
+}
+
+/// Keeps an array's memory.
+#[pyclass(frozen, module = "l1query._core")]
+struct Memory(Buffer<f64>);
+
+/// A flat NumPy array that takes over the first `len` of `values`.
+pub fn buffer_to_numpy(py: Python<'_>, values: Buffer<f64>, len: usize) -> PyResult<Bound<'_, PyArray1<f64>>> {
+    let owner = Bound::new(py, Memory(values))?;
+    let view = ArrayView1::from(&owner.get().0[..len]);
+    // SAFETY: the array keeps `owner` alive, whose values never move, and which Rust never reads again.
+    Ok(unsafe { PyArray1::borrow_from_array(&view, owner.clone().into_any()) })
 }

@@ -1,17 +1,20 @@
 //! What every long call shares: releasing the GIL, Ctrl-C, progress, and errors as exceptions.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 
-use crate::runtime::Job;
+use crate::runtime::{Job, memory};
 use crate::{Error, Result};
 
 pyo3::import_exception!(l1query._errors, IndexFileError);
+pyo3::import_exception!(l1query._errors, SolverError);
 pyo3::import_exception!(l1query._errors, UnknownLabelError);
+
+#[global_allocator]
+static ALLOCATOR: memory::Cushioned = memory::Cushioned;
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -19,7 +22,10 @@ impl From<Error> for PyErr {
             Error::Invalid(message) => PyValueError::new_err(message),
             Error::UnknownLabel(_) => UnknownLabelError::new_err(error.to_string()),
             Error::BadFile { .. } => IndexFileError::new_err(error.to_string()),
+            Error::Unproven(message) => SolverError::new_err(message),
+            Error::OutOfMemory => PyMemoryError::new_err(error.to_string()),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+            Error::Io { source, .. } if source.kind() == std::io::ErrorKind::OutOfMemory => Error::OutOfMemory.into(),
             Error::Io { path, source } => {
                 let text = source.to_string();
                 let reason = text.split(" (os error").next().unwrap_or_default().to_owned();
@@ -54,6 +60,7 @@ pub struct Call<'py> {
 
 impl<'py> Call<'py> {
     pub fn new(py: Python<'py>, threads: Option<&Bound<PyAny>>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
+        memory::prepare()?;
         let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
         let progress = match progress {
             None => None,
@@ -84,7 +91,7 @@ impl<'py> Call<'py> {
             heard.is_some_and(|heard| heard.map_err(|error| raised.set(error)).is_ok())
         };
         let job = Job::new(threads, Some(&observer))?;
-        let outcome = self.py.detach(|| catch_unwind(AssertUnwindSafe(|| work(&job))));
+        let outcome = self.py.detach(|| memory::catching(|| work(&job)));
         let total = job.total();
         if let Some(error) = raised.into_inner() {
             return Err(error);
@@ -92,10 +99,10 @@ impl<'py> Call<'py> {
         let value = outcome.map_err(|panic| {
             let text =
                 panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
-            match text.unwrap_or("unknown") {
-                text if text.starts_with("out of memory") => PyMemoryError::new_err(text.to_owned()),
-                text => PyRuntimeError::new_err(format!("internal error in l1query, please report it: {text}")),
-            }
+            PyRuntimeError::new_err(format!(
+                "internal error in l1query, please report it: {}",
+                text.unwrap_or("unknown")
+            ))
         })??;
         if let Some(progress) = progress {
             progress.call1(self.py, (total, total))?;

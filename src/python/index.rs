@@ -12,7 +12,6 @@ use super::files::Replacement;
 use super::labels::to_array;
 use super::shapes::{accepted, entry, is_sample};
 use super::shared::Shared;
-use crate::Result;
 use crate::error::{require, show_shape};
 use crate::index::{Basis, Enrolment, Gallery, Label, Precision, Vectors, check_count, file};
 use crate::linalg::{MatRef, Matrix, Real};
@@ -157,7 +156,7 @@ impl Index {
             }
             let enrolment = Enrolment {
                 shape: shape.to_vec(),
-                labels: labels.map_or_else(|| next_numbers(gallery, count), Ok)?,
+                labels: labels.map_or_else(|| gallery.next_labels(count), Ok)?,
                 most_vectors: views.iter().map(|view| view.shape()[1]).max().unwrap_or(0),
                 rank: None,
                 read: &|at| {
@@ -262,16 +261,4 @@ fn vectors(view: &View, mut parts: impl ExactSizeIterator<Item = usize>) -> Matr
     Matrix::from_columns(view.shape()[1..].iter().product(), parts.len(), |_, target| {
         view.part(0, parts.next().expect("counted")).read(target);
     })
-}
-
-/// The labels for `count` subspaces that were given none: the numbers after the highest so far.
-fn next_numbers(gallery: &Gallery, count: usize) -> Result<Vec<Label>> {
-    let mut next = 0;
-    for label in gallery.labels() {
-        require!(matches!(label, Label::Int(_)), "labels are needed, because those of the index are strings");
-        if let Label::Int(number) = label {
-            next = next.max(number.saturating_add(1));
-        }
-    }
-    Ok((0..count as i64).map(|offset| Label::Int(next.saturating_add(offset))).collect())
 }

@@ -8,6 +8,7 @@ use pyo3::types::{PyBool, PyList, PyString};
 
 use super::arrays::to_numpy;
 use crate::index::{Gallery, Label};
+use crate::runtime::memory;
 
 impl<'py> FromPyObject<'_, 'py> for Label {
     type Error = PyErr;
@@ -57,6 +58,12 @@ pub fn to_array<'py>(
     if !matches!(gallery.labels().first(), Some(Label::Text(_))) {
         return to_numpy(py, numbers, shape);
     }
-    let array = ARRAY.import(py, "numpy", "array")?.call1((PyList::new(py, texts)?, py.get_type::<PyString>()))?;
+    // NumPy's own strings all take the room of the longest.
+    let (longest, total) =
+        texts.iter().fold((0, 0), |(longest, total), text| (text.len().max(longest), total + text.len()));
+    let wasteful = longest * texts.len() > 4 * total + 64 * texts.len();
+    let dtype = if wasteful { py.get_type::<PyAny>() } else { py.get_type::<PyString>() };
+    memory::require_room(1, total + 100 * texts.len())?;
+    let array = ARRAY.import(py, "numpy", "array")?.call1((PyList::new(py, texts)?, dtype))?;
     array.call_method1(pyo3::intern!(py, "reshape"), (shape.to_vec(),))
 }

@@ -189,7 +189,7 @@ pub fn find<'py>(
         request.require_subspaces()?;
     }
     let best = |among: &[usize], query: &Query, start: Option<&HeadStart>, job: &Job| {
-        Ok(Search::new(gallery, query, goal, job).run(among, start)?.ranked(goal))
+        Ok(Search::new(gallery, query, goal, job)?.run(among, start)?.ranked(goal))
     };
     let outcomes = if cauchy {
         let count = candidates.or(gallery.sketch().map(|sketch| sketch.candidates)).unwrap_or(0).max(goal.k);
@@ -212,7 +212,7 @@ pub fn within<'py>(arguments: Arguments<'py>, radius: f64) -> PyResult<Hits<'py>
     require!(radius >= 0.0, "radius must be at least 0, not {radius}");
     let (gallery, among, goal) = (&*request.gallery, &request.scope.all, Goal { radius, ..Goal::nearest(usize::MAX) });
     let outcomes =
-        request.each(0, |_, query, job| Ok(Search::new(gallery, query, goal, job).run(among, None)?.ranked(goal)))?;
+        request.each(0, |_, query, job| Ok(Search::new(gallery, query, goal, job)?.run(among, None)?.ranked(goal)))?;
     request.hits(&outcomes, outcomes.first().map_or(0, |outcome| outcome.found.len()))
 }
 

@@ -1,37 +1,59 @@
 //! `l1query.lad`. It has no Python wrapper, which would double the time of a small problem.
 
+use numpy::PyUntypedArray;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
-use super::arrays::{Array, to_numpy};
+use super::arrays::{Array, buffer_to_numpy, to_numpy};
 use super::call::Call;
 use crate::error::{require, show_shape};
-use crate::lad::Design;
-use crate::limits;
+use crate::lad::{Design, PRECISION, Target};
 use crate::linalg::{Matrix, Scaled};
+use crate::runtime::Job;
+use crate::{Error, limits};
 
-/// The result of `lad`.
+/// The result of `lad`. For T problems, all but `rank` have a last axis of T.
 #[pyclass(frozen, get_all, module = "l1query")]
 pub struct Fit {
-    /// The coefficients, (p,) or (p, T).
+    /// The coefficients, (p,).
     coef: Py<PyAny>,
-    /// The least sum of absolute residuals: a float, or (T,).
+    /// The least sum of absolute residuals, which `coef` reaches.
     objective: Py<PyAny>,
     /// The number of independent columns of A.
     rank: usize,
-    /// The proof, shaped like b: abs(dual) <= 1, A.T @ dual = 0 and b @ dual = objective.
+    /// The proof, (m,): abs(dual) <= 1, A.T @ dual = 0 and b @ dual = objective.
     dual: Py<PyAny>,
+    /// b - A @ coef, with 0 in the rows that are fitted exactly.
+    residuals: Py<PyAny>,
+    /// The descent steps and pivots that it took.
+    iterations: Py<PyAny>,
+    /// The same, each counted by the share of the rows that it visited.
+    passes: Py<PyAny>,
+    /// How many more solves the proof needed after the first: nearly always 0.
+    fallbacks: Py<PyAny>,
 }
 
 #[pymethods]
 impl Fit {
     #[new]
-    fn new(coef: Py<PyAny>, objective: Py<PyAny>, rank: usize, dual: Py<PyAny>) -> Self {
-        Self { coef, objective, rank, dual }
+    #[allow(clippy::too_many_arguments)]
+    fn new(
+        coef: Py<PyAny>,
+        objective: Py<PyAny>,
+        rank: usize,
+        dual: Py<PyAny>,
+        residuals: Py<PyAny>,
+        iterations: Py<PyAny>,
+        passes: Py<PyAny>,
+        fallbacks: Py<PyAny>,
+    ) -> Self {
+        Self { coef, objective, rank, dual, residuals, iterations, passes, fallbacks }
     }
 
-    fn __getnewargs__(&self) -> (&Py<PyAny>, &Py<PyAny>, usize, &Py<PyAny>) {
-        (&self.coef, &self.objective, self.rank, &self.dual)
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let Self { coef, objective, rank, dual, residuals, iterations, passes, fallbacks } = self;
+        (coef, objective, rank, dual, residuals, iterations, passes, fallbacks).into_pyobject(py)
     }
 
     fn __repr__(&self, py: Python) -> PyResult<String> {
@@ -44,7 +66,7 @@ impl Fit {
 ///
 /// A is (m, p), of any rank and scaling. No intercept is added. b is (m,), or (m, T) for T
 /// problems, which share `threads`. `progress` is True for a bar, or a callable that gets
-/// (done, total).
+/// (done, total). Every answer is checked against its dual; one that cannot be proven raises SolverError.
 #[pyfunction]
 #[pyo3(signature = (A, b, *, threads=None, progress=None))]
 #[allow(non_snake_case)]
@@ -55,6 +77,9 @@ pub fn lad(
     progress: Option<&Bound<PyAny>>,
 ) -> PyResult<Fit> {
     let py = A.py();
+    if !A.is_instance_of::<PyUntypedArray>() && !b.is_instance_of::<PyUntypedArray>() {
+        py.import("l1query._arrays")?.call_method1("check_paired", (A, b, ("A", "b")))?;
+    }
     let (a, b) = (Array::new(A, "A")?, Array::new(b, "b")?);
     let (a, b) = (a.view(), b.view());
     let shapes = || format!("A has shape {} and b has shape {}", show_shape(a.shape()), show_shape(b.shape()));
@@ -73,37 +98,51 @@ pub fn lad(
         shapes()
     );
 
-    let count = several.unwrap_or(1);
-    let (rank, coef, objectives, dual) = Call::new(py, threads, progress)?.run(|job| {
+    let design = |job: &Job| {
         let name = |row, column| format!("A[{row}, {column}]");
-        let design =
-            Design::new(Scaled::read((rows, cols), |block, target| a.read_rows(block, target), name, job)?, job)?;
-        let rank = design.rank();
-        let fits = job.map_counted(count, 16 * rows * cols, |t| {
-            let mut target = Matrix::scratch(rows, 1);
-            match several {
-                Some(_) => b.part(1, t).read(&mut target.data[..rows]),
-                None => b.read(&mut target.data[..rows]),
-            }
-            design.fit(target.data, |row| several.map_or(format!("b[{row}]"), |_| format!("b[{row}, {t}]")), job)
+        let matrix = Scaled::read((rows, cols), |block, target| a.read_rows(block, target), name, job)?;
+        Design::new(matrix, PRECISION, job)
+    };
+    let call = Call::new(py, threads, progress)?;
+    let Some(count) = several else {
+        let fit = call.run(|job| {
+            job.expect(1);
+            let design = design(job)?;
+            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.read(values)));
+            design.fit(&target.map_err(|(row, value)| Error::not_finite(format!("b[{row}]"), value))?, job)
         })?;
-        drop(design);
-        let (mut coef, mut dual) = (Vec::with_capacity(count * cols), Vec::with_capacity(count * rows));
-        let objectives: Vec<f64> = fits.iter().map(|fit| fit.objective).collect();
-        for fit in fits {
-            coef.extend_from_slice(&fit.coef);
-            dual.extend_from_slice(&fit.dual[..rows]);
-        }
-        Ok((rank, coef, objectives, dual))
-    })?;
+        return Ok(Fit {
+            coef: to_numpy(py, fit.coef, &[cols])?.unbind(),
+            objective: fit.objective.into_py_any(py)?,
+            rank: fit.rank,
+            dual: buffer_to_numpy(py, fit.dual, rows)?.into_any().unbind(),
+            residuals: buffer_to_numpy(py, fit.residuals, rows)?.into_any().unbind(),
+            iterations: fit.effort.iterations.into_py_any(py)?,
+            passes: fit.effort.passes.into_py_any(py)?,
+            fallbacks: fit.effort.fallbacks.into_py_any(py)?,
+        });
+    };
 
-    let columns = |values, length| match several {
-        Some(_) => to_numpy(py, values, &[count, length])?.getattr("T").map(Bound::unbind),
-        None => to_numpy(py, values, &[length]).map(Bound::unbind),
+    let fits = call.run(|job| {
+        let target = |t: usize| {
+            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.part(1, t).read(values)));
+            target.map_err(|(row, value)| Error::not_finite(format!("b[{row}, {t}]"), value))
+        };
+        design(job)?.fit_many(count, target, job)
+    })?;
+    let columns = |values, length: usize| {
+        let flat = buffer_to_numpy(py, values, count * length)?;
+        flat.call_method1("reshape", (count, length))?.getattr("T").map(Bound::unbind)
     };
-    let objective = match several {
-        Some(_) => to_numpy(py, objectives, &[count])?.unbind(),
-        None => objectives[0].into_py_any(py)?,
-    };
-    Ok(Fit { coef: columns(coef, cols)?, objective, rank, dual: columns(dual, rows)? })
+    let efforts = || fits.efforts.iter();
+    Ok(Fit {
+        coef: columns(fits.coef, cols)?,
+        objective: to_numpy(py, fits.objectives, &[count])?.unbind(),
+        rank: fits.rank,
+        dual: columns(fits.duals, rows)?,
+        residuals: columns(fits.residuals, rows)?,
+        iterations: to_numpy(py, efforts().map(|effort| effort.iterations as i64).collect(), &[count])?.unbind(),
+        passes: to_numpy(py, efforts().map(|effort| effort.passes).collect(), &[count])?.unbind(),
+        fallbacks: to_numpy(py, efforts().map(|effort| effort.fallbacks as i64).collect(), &[count])?.unbind(),
+    })
 }

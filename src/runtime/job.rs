@@ -5,6 +5,7 @@ use std::sync::{LazyLock, Mutex, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+use super::memory;
 use super::pool::with_pool;
 use crate::error::require;
 use crate::{Error, Result, limits};
@@ -15,6 +16,8 @@ pub type Observer<'a> = &'a (dyn Fn(usize, usize) -> bool + Sync);
 const REPORT_EVERY: Duration = Duration::from_millis(50);
 /// Work, in matrix entries visited, that is worth waking another thread for.
 const PARALLEL_WORK: usize = 400_000;
+/// Work that takes a hundred times as long as a check.
+const CHECKED_WORK: usize = 1 << 16;
 /// Work that may take a tenth of a second.
 const LONG_WORK: usize = 100_000_000;
 
@@ -30,6 +33,8 @@ pub struct Job<'a> {
     done: AtomicUsize,
     total: AtomicUsize,
     cancelled: AtomicBool,
+    /// The count of failed allocations when the job began.
+    shortages: usize,
     /// Set while a parallel loop has the threads, so that loops inside it stay sequential.
     fanned_out: AtomicBool,
 }
@@ -57,6 +62,7 @@ impl<'a> Job<'a> {
             done: AtomicUsize::new(0),
             total: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
+            shortages: memory::shortages(),
             fanned_out: AtomicBool::new(false),
         }
     }
@@ -81,8 +87,11 @@ impl<'a> Job<'a> {
         self.total.load(Relaxed)
     }
 
-    /// Fails if the job was cancelled. Long loops call it at least every few milliseconds.
+    /// Fails if the job was cancelled, or memory ran out. Long loops call it at least every few milliseconds.
     pub fn check(&self) -> Result<()> {
+        if memory::shortages() != self.shortages {
+            return Err(Error::OutOfMemory);
+        }
         if let Some(observer) = self.observer {
             let now = self.started.elapsed();
             if now.as_micros() as u64 >= self.next_report_micros.load(Relaxed)
@@ -98,6 +107,12 @@ impl<'a> Job<'a> {
         if self.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
     }
 
+    /// [`Job::check`] before a step that visits `entries` of a matrix, unless reading the clock would slow that.
+    #[inline(always)]
+    pub fn check_if_large(&self, entries: usize) -> Result<()> {
+        if entries > CHECKED_WORK { self.check() } else { Ok(()) }
+    }
+
     /// `task(0), …, task(count − 1)`, in parallel if that pays when each visits about `cost` matrix
     /// entries. Of several failures, the first in that order is returned.
     pub fn map<T: Send>(&self, count: usize, cost: usize, task: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
@@ -108,9 +123,13 @@ impl<'a> Job<'a> {
             self.check()?;
             for at in start..count.min(start + run) {
                 results.push(task(at)?);
+                if memory::shortages() != self.shortages {
+                    return Err(Error::OutOfMemory);
+                }
             }
             Ok(())
         };
+        memory::require_room(count, 2 * size_of::<T>())?;
         let mut results = Vec::with_capacity(count);
         if helpers == 0 || count.saturating_mul(cost) < PARALLEL_WORK || self.fanned_out.swap(true, Relaxed) {
             (0..count).step_by(run).try_for_each(|start| perform(start, &mut results))?;
@@ -126,7 +145,9 @@ impl<'a> Job<'a> {
                     return runs;
                 }
                 let mut results = Vec::with_capacity(run);
-                let outcome = perform(start, &mut results).map(|()| results);
+                // An error stops the other threads, as unwinding would not.
+                let outcome = memory::catching(|| perform(start, &mut results));
+                let outcome = outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map(|()| results);
                 if outcome.is_err() {
                     next.fetch_max(count, Relaxed);
                 }
@@ -152,8 +173,9 @@ impl<'a> Job<'a> {
                 }
             })
         });
+        // Where the system has no room for more threads, this one does it all.
+        let mut runs = runs.unwrap_or_else(take_runs);
         self.fanned_out.store(false, Relaxed);
-        let mut runs = runs?;
         self.check()?;
         runs.sort_unstable_by_key(|run| run.0);
         for (_, outcome) in runs {
@@ -163,14 +185,14 @@ impl<'a> Job<'a> {
     }
 
     /// [`Job::map`] over parts that each task may change.
-    pub fn each_part<T: Send>(
+    pub fn map_parts<P: Send, T: Send>(
         &self,
-        parts: impl Iterator<Item = T>,
+        parts: impl Iterator<Item = P>,
         cost: usize,
-        task: impl Fn(usize, &mut T) -> Result<()> + Sync,
-    ) -> Result<()> {
-        let parts: Vec<Mutex<T>> = parts.map(Mutex::new).collect();
-        self.map(parts.len(), cost, |at| task(at, &mut parts[at].lock().expect("each part is locked once"))).map(drop)
+        task: impl Fn(usize, &mut P) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let parts: Vec<Mutex<P>> = parts.map(Mutex::new).collect();
+        self.map(parts.len(), cost, |at| task(at, &mut parts[at].lock().expect("each part is locked once")))
     }
 
     /// Runs library code that never checks for cancellation. If it will take long, it runs on a thread
@@ -184,7 +206,7 @@ impl<'a> Job<'a> {
             return Ok(task());
         }
         let (sender, receiver) = mpsc::channel();
-        let thread = thread::spawn(move || drop(sender.send(task())));
+        let thread = thread::Builder::new().spawn(move || drop(sender.send(task()))).map_err(|_| Error::OutOfMemory)?;
         loop {
             match receiver.recv_timeout(REPORT_EVERY) {
                 Ok(result) => return Ok(result),
@@ -194,16 +216,5 @@ impl<'a> Job<'a> {
                 }
             }
         }
-    }
-
-    /// [`Job::map`] where each task is one unit of progress.
-    pub fn map_counted<T: Send>(
-        &self,
-        count: usize,
-        cost: usize,
-        task: impl Fn(usize) -> Result<T> + Sync,
-    ) -> Result<Vec<T>> {
-        self.expect(count);
-        self.map(count, cost, |at| task(at).inspect(|_| self.advance(1)))
     }
 }

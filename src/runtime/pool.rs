@@ -6,14 +6,12 @@ use std::sync::Mutex;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result};
-
 /// Idle pools, each with the process that owns its threads.
 static IDLE: Mutex<Vec<(u32, ThreadPool)>> = Mutex::new(Vec::new());
 const MAX_IDLE: usize = 4;
 
-/// Calls `work` with a pool of `threads` threads.
-pub fn with_pool<T>(threads: usize, work: impl FnOnce(&ThreadPool) -> T) -> Result<T> {
+/// Calls `work` with a pool of `threads` threads, unless they cannot be started.
+pub fn with_pool<T>(threads: usize, work: impl FnOnce(&ThreadPool) -> T) -> Option<T> {
     let process = std::process::id();
     // Never wait for the lock: after a fork, its holder may not exist.
     let idle = IDLE.try_lock().ok().and_then(|mut idle| {
@@ -28,7 +26,7 @@ pub fn with_pool<T>(threads: usize, work: impl FnOnce(&ThreadPool) -> T) -> Resu
             .num_threads(threads)
             .thread_name(|number| format!("l1query-{number}"))
             .build()
-            .map_err(|error| Error::Invalid(format!("threads: cannot start {threads} more: {error}")))?,
+            .ok()?,
     };
     let result = work(&pool);
     if let Ok(mut idle) = IDLE.try_lock() {
@@ -37,5 +35,5 @@ pub fn with_pool<T>(threads: usize, work: impl FnOnce(&ThreadPool) -> T) -> Resu
         }
         idle.push((process, pool));
     }
-    Ok(result)
+    Some(result)
 }

@@ -33,7 +33,7 @@ pub fn crowd_size(count: usize, subspaces: usize, dimension: usize, threads: usi
 
 /// Each query's head start on the listed subspaces, or none if the queries cannot share their first stage.
 pub fn head_starts(gallery: &Gallery, among: &[usize], queries: &[Query], job: &Job) -> Result<Vec<HeadStart>> {
-    if queries.len() < 2 || queries.iter().any(|query| query.mask.is_some()) {
+    if queries.len() < 2 || queries.iter().any(|query| query.mask.is_some() || query.spikes.is_some()) {
         return Ok(Vec::new());
     }
     let stages: Vec<_> = queries.iter().map(|query| first_stages(gallery, query).swap_remove(0)).collect();

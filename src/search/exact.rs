@@ -8,11 +8,12 @@ use std::cell::OnceCell;
 
 use super::dual::Effort;
 use super::regression::Regression;
+use super::spikes::Proxy;
 use super::stage::Stage;
 use super::{Candidate, Goal, HeadStart, Hit, Outcome, Query, Survey};
 use crate::Result;
 use crate::index::{Gallery, ROWS_PER_RANK, Subspace};
-use crate::runtime::Job;
+use crate::runtime::{Job, memory};
 
 /// Steps for a first look at every subspace, for ordering the leaders, and for an upper bound.
 pub const SURVEY_STEPS: usize = 2;
@@ -30,6 +31,7 @@ const NEAR_TIE: f64 = 0.005;
 pub struct Search<'a> {
     gallery: &'a Gallery,
     query: &'a Query<'a>,
+    proxy: Proxy<'a>,
     goal: Goal,
     job: &'a Job<'a>,
     /// The stages that need no leader, coarsest first.
@@ -45,12 +47,14 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(gallery: &'a Gallery, query: &'a Query<'a>, goal: Goal, job: &'a Job<'a>) -> Self {
+    pub fn new(gallery: &'a Gallery, query: &'a Query<'a>, goal: Goal, job: &'a Job<'a>) -> Result<Self> {
+        let proxy = Proxy::choose(query, gallery.subspaces().first().map(AsRef::as_ref))?;
         let (whole, regression) = (OnceCell::new(), OnceCell::new());
         let (stages, candidates) = (Vec::new(), Vec::new());
-        Self {
+        Ok(Self {
             gallery,
             query,
+            proxy,
             goal,
             job,
             stages,
@@ -60,7 +64,7 @@ impl<'a> Search<'a> {
             candidates,
             bounds: 0,
             regressions: 0,
-        }
+        })
     }
 
     /// Searches the subspaces at the listed positions.
@@ -80,7 +84,7 @@ impl<'a> Search<'a> {
             self.bound_above(self.candidates.len())?;
         }
         self.drop_beyond_cutoff();
-        let uppers = self.least_uppers().into_iter().map(|upper| upper / self.query.scale).collect();
+        let uppers = self.least_uppers().into_iter().map(|upper| upper - self.query.ties().floor).collect();
         Ok(Survey { candidates: self.candidates, uppers, bounds: self.bounds, regressions: self.regressions })
     }
 
@@ -89,7 +93,7 @@ impl<'a> Search<'a> {
         (self.lazy, self.candidates) = (true, candidates);
         self.drop_beyond_cutoff();
         if self.contested() {
-            self.stages = first_stages(self.gallery, self.query);
+            self.stages = first_stages(self.gallery, self.proxy.query);
         }
         self.finish()
     }
@@ -100,19 +104,27 @@ impl<'a> Search<'a> {
             0.0 => (&among[..among.len().min(self.goal.k)], 0.0),
             _ => (among, f64::INFINITY),
         };
-        self.candidates =
-            among.iter().map(|&at| Candidate { at, lower: 0.0, upper, estimate: f64::INFINITY }).collect();
+        memory::require_room(among.len(), 3 * size_of::<Candidate>())?;
+        let lower = self.query.ties().floor;
+        self.candidates = among.iter().map(|&at| Candidate { at, lower, upper, estimate: f64::INFINITY }).collect();
         if self.contested() {
-            self.stages = first_stages(self.gallery, self.query);
+            self.stages = first_stages(self.gallery, self.proxy.query);
+            // With so many wanted, bounds would cost more than the few regressions that they could spare.
+            let share = if 8 * self.stages[0].rows() > self.query.values.rows { 0.3 } else { 0.8 };
+            if !self.lazy && self.goal.radius.is_infinite() && self.goal.k as f64 > share * among.len().max(16) as f64 {
+                self.stages.clear();
+                return self.solve(0..among.len());
+            }
             if let Some(head_start) = head_start {
                 for (candidate, &[lower, estimate]) in self.candidates.iter_mut().zip(head_start) {
-                    (candidate.lower, candidate.estimate) = (lower.into(), estimate.into());
+                    (candidate.lower, candidate.estimate) =
+                        (f64::from(lower) / self.query.scale, f64::from(estimate) / self.query.scale);
                 }
                 self.bounds += among.len();
                 return Ok(());
             }
             let effort = Effort { cutoff: self.cutoff(), at_least: SURVEY_STEPS, at_most: SURVEY_STEPS };
-            self.bounds += tighten(self.gallery, &self.stages[0], &mut self.candidates, effort, self.job)?;
+            self.bounds += tighten(self.gallery, self.proxy, &self.stages[0], &mut self.candidates, effort, self.job)?;
         }
         Ok(())
     }
@@ -131,7 +143,8 @@ impl<'a> Search<'a> {
             // The survey has seen the first stage. More steps there only help where its estimate is beyond the cutoff.
             let open =
                 if at > 0 { self.candidates.len() } else { move_first(&mut self.candidates, |c| c.estimate > cutoff) };
-            self.bounds += tighten(self.gallery, &self.stages[at], &mut self.candidates[..open], effort, self.job)?;
+            self.bounds +=
+                tighten(self.gallery, self.proxy, &self.stages[at], &mut self.candidates[..open], effort, self.job)?;
             self.drop_beyond_cutoff();
             if at > 0 {
                 self.follow_leaders(at)?;
@@ -140,34 +153,37 @@ impl<'a> Search<'a> {
         }
         self.try_costly_stages()?;
         self.solve_the_rest()?;
-        let scale = self.query.scale;
-        let found = self.candidates.iter().map(|c| Hit { at: c.at, distance: c.lower / scale }).collect();
-        Ok(Outcome {
-            found,
-            tolerance: self.query.tolerance() / scale,
-            bounds: self.bounds,
-            regressions: self.regressions,
-        })
+        let found = self.candidates.iter().map(|c| Hit { at: c.at, distance: c.lower }).collect();
+        Ok(Outcome { found, ties: self.query.ties(), bounds: self.bounds, regressions: self.regressions })
+    }
+
+    /// The goal's radius as a net distance, with room for the rounding of the spikes' total.
+    fn radius(&self) -> f64 {
+        self.goal.radius + self.query.ties().floor * (1.0 - 4.0 * f64::EPSILON)
     }
 
     /// Whether a bound could still save a regression.
     fn contested(&self) -> bool {
-        let radius = self.goal.radius * self.query.scale;
+        let radius = self.radius();
         let may_go = |c: &Candidate| !c.solved() && (self.candidates.len() > self.goal.k || c.upper > radius);
         self.candidates.iter().any(may_go)
     }
 
     fn least_uppers(&self) -> Vec<f64> {
         let mut uppers: Vec<f64> = self.candidates.iter().filter(|c| c.followed()).map(|c| c.upper).collect();
-        uppers.sort_unstable_by(f64::total_cmp);
-        uppers.truncate(self.goal.k);
+        if uppers.len() > self.goal.k {
+            uppers.select_nth_unstable_by(self.goal.k, f64::total_cmp);
+            uppers.truncate(self.goal.k);
+        }
         uppers
     }
 
     /// A subspace further than this is neither wanted nor tied with one that is.
     fn cutoff(&self) -> f64 {
-        let kth = self.least_uppers().get(self.goal.k - 1).copied().unwrap_or(f64::INFINITY);
-        kth.min(self.goal.radius * self.query.scale) + 2.0 * self.query.tolerance()
+        let uppers = self.least_uppers();
+        let kth = if uppers.len() < self.goal.k { f64::INFINITY } else { uppers.into_iter().fold(f64::MIN, f64::max) };
+        let limit = kth.min(self.radius());
+        limit + 2.0 * self.query.ties().tolerance(limit)
     }
 
     fn drop_beyond_cutoff(&mut self) {
@@ -211,23 +227,26 @@ impl<'a> Search<'a> {
             if beam.len() <= k || stage.cost(1) * beam.len() > 4 * k * self.query.values.rows {
                 break;
             }
-            self.bounds += tighten(self.gallery, stage, &mut beam, effort, self.job)?;
+            self.bounds += tighten(self.gallery, self.proxy, stage, &mut beam, effort, self.job)?;
             Self::lead_with(&mut beam, width);
             let plausible = 1.25 * beam[k - 1].estimate;
             beam.truncate(beam.partition_point(|c| c.estimate <= plausible).clamp(k, (beam.len() / 2).max(k)));
         }
         beam.truncate(k);
         beam.retain(|leader| !leader.followed());
-        let count = move_first(&mut self.candidates[..width], |c| beam.iter().any(|leader| leader.at == c.at));
+        beam.sort_unstable_by_key(|leader| leader.at);
+        let leads = |c: &Candidate| beam.binary_search_by_key(&c.at, |leader| leader.at).is_ok();
+        let count = move_first(&mut self.candidates[..width], leads);
         if self.lazy { self.bound_above(count) } else { self.solve(0..count) }
     }
 
     /// Gives the first `count` candidates an upper bound.
     fn bound_above(&mut self, count: usize) -> Result<()> {
-        let whole = self.whole.get_or_init(|| Stage::whole(self.query));
-        let (subspaces, leaders) = (self.gallery.subspaces(), &self.candidates);
+        let whole = self.whole.get_or_init(|| Stage::whole(self.proxy.query));
+        let (subspaces, leaders, proxy, job) = (self.gallery.subspaces(), &self.candidates, self.proxy, self.job);
         let found = self.job.map(count, whole.cost(self.gallery.max_rank()), |at| {
-            Ok(whole.fit(&subspaces[leaders[at].at], UPPER_STEPS)?.map(|(bounds, _)| bounds))
+            let subspace = &subspaces[leaders[at].at];
+            whole.fit(subspace, UPPER_STEPS, job)?.map(|(bounds, _)| proxy.net(bounds, subspace)).transpose()
         })?;
         self.bounds += count;
         for (at, bounds) in found.into_iter().enumerate() {
@@ -249,8 +268,6 @@ impl<'a> Search<'a> {
             regression.distance(&subspaces[part[at].at], job)
         })?;
         for (candidate, distance) in part.iter_mut().zip(distances) {
-            // Only a file forged with valid checksums can hold values that give NaN.
-            let distance = if distance.is_nan() { f64::INFINITY } else { distance };
             (candidate.lower, candidate.upper) = (distance, distance);
         }
         self.regressions += part.len();
@@ -271,15 +288,16 @@ impl<'a> Search<'a> {
                 continue;
             }
             let regrouped;
-            let whole = self.whole.get_or_init(|| Stage::whole(self.query));
+            let whole = self.whole.get_or_init(|| Stage::whole(self.proxy.query));
             let stage = if regroup {
                 let leader = self
                     .candidates
                     .iter()
                     .min_by(|a, b| a.upper.total_cmp(&b.upper).then(a.estimate.total_cmp(&b.estimate)));
                 self.bounds += 1;
-                let fitted = whole.fit(self.subspace(leader.expect("some are open")), UPPER_STEPS)?;
-                regrouped = fitted.and_then(|(_, workspace)| Stage::regrouped(self.query, Some(workspace.residual())));
+                let fitted = whole.fit(self.subspace(leader.expect("some are open")), UPPER_STEPS, self.job)?;
+                regrouped =
+                    fitted.and_then(|(_, workspace)| Stage::regrouped(self.proxy.query, Some(workspace.residual())));
                 let Some(stage) = &regrouped else { continue };
                 stage
             } else {
@@ -291,7 +309,7 @@ impl<'a> Search<'a> {
             while done < open {
                 let part = &mut self.candidates[done..open.min(done + size)];
                 let mut tightened = part.to_vec();
-                self.bounds += tighten(self.gallery, stage, &mut tightened, effort, self.job)?;
+                self.bounds += tighten(self.gallery, self.proxy, stage, &mut tightened, effort, self.job)?;
                 part.iter_mut().zip(&tightened).for_each(|(candidate, tightened)| candidate.lower = tightened.lower);
                 if 3 * part.iter().filter(|candidate| candidate.lower > effort.cutoff).count() < part.len() {
                     break;
@@ -350,10 +368,17 @@ pub fn first_stages(gallery: &Gallery, query: &Query) -> Vec<Stage> {
 }
 
 /// Takes bounds on each candidate at `stage`, and returns how many that was.
-fn tighten(gallery: &Gallery, stage: &Stage, candidates: &mut [Candidate], effort: Effort, job: &Job) -> Result<usize> {
+fn tighten(
+    gallery: &Gallery,
+    proxy: Proxy,
+    stage: &Stage,
+    candidates: &mut [Candidate],
+    effort: Effort,
+    job: &Job,
+) -> Result<usize> {
     let (cost, count) = (stage.cost(gallery.max_rank()), candidates.len());
     let run = (100_000 / cost).max(1);
-    job.each_part(candidates.chunks_mut(run), cost * run.min(count), |_, part| {
+    job.map_parts(candidates.chunks_mut(run), cost * run.min(count), |_, part| {
         let mut workspace = stage.workspace();
         // Looking all the bases up first lets those cache misses overlap, and tells what to fetch next.
         let sources = part.iter().map(|c| stage.source(&gallery.subspaces()[c.at])).collect::<Result<Vec<_>>>()?;
@@ -361,7 +386,10 @@ fn tighten(gallery: &Gallery, stage: &Stage, candidates: &mut [Candidate], effor
             if let Some(Some(next)) = sources.get(at + 1) {
                 next.prefetch();
             }
-            if let Some(bounds) = sources[at].as_ref().and_then(|basis| stage.bounds(basis, effort, &mut workspace)) {
+            let (Some(basis), subspace) = (&sources[at], &gallery.subspaces()[candidate.at]) else { continue };
+            let effort = Effort { cutoff: proxy.needed(effort.cutoff, subspace)?, ..effort };
+            if let Some(bounds) = stage.bounds(basis, effort, &mut workspace, job)? {
+                let bounds = proxy.net(bounds, subspace)?;
                 candidate.lower = candidate.lower.max(bounds.lower.min(candidate.upper));
                 candidate.estimate = bounds.upper;
             }

@@ -1,6 +1,6 @@
 //! What a search is asked for, what it knows along the way, and what it returns.
 
-use super::{Hit, rank};
+use super::{Hit, Ties};
 
 /// What a search has to find.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ impl Goal {
     }
 }
 
-/// What is known of one subspace's distance, in the query's scale.
+/// What is known of one subspace's net distance.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Candidate {
@@ -44,10 +44,9 @@ impl Candidate {
 
 /// The result of a search.
 pub struct Outcome {
-    /// In the caller's scale and in no order: those wanted, all that might tie with them, and perhaps more.
+    /// With net distances, and in no order: those wanted, all that might tie with them, and perhaps more.
     pub found: Vec<Hit>,
-    /// The difference below which they tie.
-    pub tolerance: f64,
+    pub ties: Ties,
     /// The number of bounds computed.
     pub bounds: usize,
     /// The number of full regressions solved.
@@ -57,7 +56,7 @@ pub struct Outcome {
 impl Outcome {
     /// Leaves exactly the wanted hits in `found`, nearest first.
     pub fn ranked(mut self, goal: Goal) -> Self {
-        rank(&mut self.found, self.tolerance);
+        self.ties.rank(&mut self.found);
         self.found.truncate(goal.k);
         self.found.retain(|hit| hit.distance <= goal.radius);
         self.found.shrink_to_fit();

@@ -13,6 +13,7 @@ mod query;
 mod ranking;
 mod regression;
 mod sketch;
+mod spikes;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,6 @@ pub use crowd::{HeadStart, crowd_size, head_starts};
 pub use exact::Search;
 pub use goal::{Candidate, Goal, Outcome, Survey};
 pub use query::{Batch, Query};
-pub use ranking::{Hit, rank, tie_distances};
+pub use ranking::{Hit, Ties};
 pub use regression::{Explanation, distances, explain};
 pub use sketch::{for_each_projected, nominate};

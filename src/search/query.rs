@@ -1,13 +1,13 @@
 //! A query, checked and scaled.
 
+use super::Ties;
+use super::spikes::Spikes;
 use crate::error::require;
 use crate::index::Ladder;
-use crate::linalg::Matrix;
-use crate::linalg::products::{norm1, normalize};
+use crate::linalg::products::{scale, unit_scale};
+use crate::linalg::{Magnitudes, Matrix};
+use crate::runtime::memory;
 use crate::{Error, Result};
-
-/// Distances within this share of the query's norm tie, and below it they are 0.
-const TIE: f64 = 1e-14;
 
 /// Queries still as the caller holds them. Each is converted only when its turn comes.
 pub struct Batch<'a> {
@@ -25,6 +25,8 @@ pub struct Batch<'a> {
 impl Batch<'_> {
     /// Query `at`, for subspaces of up to `rank`.
     pub fn query<'l>(&self, at: usize, ladder: &'l Ladder, rank: usize) -> Result<Query<'l>> {
+        // For its masks and groups.
+        memory::require_room(ladder.rows(0), 16)?;
         let values = Matrix::from_columns(ladder.rows(0), 1, |_, target| (self.read)(at, target));
         let query = Query::new(ladder, 0, values, (self.mask)(at))
             .map_err(|(place, value)| Error::not_finite((self.name)(at, place), value))?;
@@ -65,8 +67,7 @@ impl Mask {
     }
 }
 
-/// A vector at one level of a ladder, scaled to a norm near 1. Distances are in that scale until they
-/// are reported.
+/// A vector at one level of a ladder, scaled to a norm near 1.
 pub struct Query<'l> {
     pub ladder: &'l Ladder,
     /// The level that distances are taken at: 0, except while an occlusion is being found.
@@ -78,6 +79,7 @@ pub struct Query<'l> {
     pub scale: f64,
     /// The ℓ¹ norm of `values`.
     pub norm: f64,
+    pub spikes: Option<Box<Spikes<'l>>>,
 }
 
 impl<'l> Query<'l> {
@@ -94,12 +96,24 @@ impl<'l> Query<'l> {
                 *value = if kept { *value } else { 0.0 };
             }
         }
-        let scale = normalize(&mut values.data).map_err(|at| (at, values.data[at]))?;
-        Ok(Self { ladder, level, norm: norm1(&values.data), values, mask, scale })
+        let sizes = Magnitudes::of_finite(&values.data).map_err(|at| (at, values.data[at]))?;
+        let scaled = |mut values: Matrix, norm: f64| {
+            let factor = if norm == 0.0 { 1.0 } else { unit_scale(norm) };
+            scale(&mut values.data, factor);
+            Self { ladder, level, values, mask: None, scale: factor, norm: norm * factor, spikes: None }
+        };
+        let spikes = Spikes::find(&values, sizes, |rest| {
+            let norm = Magnitudes::of(&rest.data).sum;
+            scaled(rest, norm)
+        });
+        Ok(Self { mask, spikes: spikes.map(Box::new), ..scaled(values, sizes.sum) })
     }
 
-    /// The difference below which two distances tie.
-    pub fn tolerance(&self) -> f64 {
-        TIE * self.norm
+    /// The rule for ties between its net distances.
+    pub fn ties(&self) -> Ties {
+        match &self.spikes {
+            None => Ties { norm: self.norm / self.scale, floor: 0.0 },
+            Some(spikes) => Ties { floor: -spikes.total, ..spikes.rest.ties() },
+        }
     }
 }

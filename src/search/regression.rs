@@ -1,23 +1,41 @@
 //! Exact distances: one full regression per subspace.
 
-use super::{Query, tie_distances};
+use super::Query;
 use crate::Result;
 use crate::index::{Basis, Gallery, Subspace};
-use crate::lad::{self, Solution};
-use crate::linalg::products::times;
-use crate::linalg::{Matrix, Quality, Rank, Scaled, condition, padded};
+use crate::lad::{Design, Fit, Target};
+use crate::linalg::products::{norm1, scale, times};
+use crate::linalg::{Matrix, Scaled};
 use crate::runtime::Job;
+
+/// The share of its length that the visible part of a stored vector is known to, in `f32` and in `f64`.
+const SINGLE_PRECISION: f64 = 2.0 * f32::EPSILON as f64;
+const DOUBLE_PRECISION: f64 = 256.0 * f64::EPSILON;
 
 /// Solves one query against any number of subspaces.
 pub struct Regression<'q> {
     query: &'q Query<'q>,
-    /// The kept values, if some are hidden.
-    kept_values: Option<Matrix>,
+    /// The kept values, times `scale`.
+    target: Target,
+    scale: f64,
 }
 
 impl<'q> Regression<'q> {
     pub fn new(query: &'q Query<'q>) -> Self {
-        Self { query, kept_values: query.mask.as_ref().map(|mask| query.values.view().gather(&mask.rows)) }
+        let kept = |values: &Matrix| {
+            query.mask.as_ref().map_or_else(|| values.view().convert(), |mask| values.view().gather(&mask.rows))
+        };
+        let (values, scale) = match &query.spikes {
+            None => (kept(&query.values), query.scale),
+            // Scaled with the spikes, the rest may have lost digits to underflow.
+            Some(spikes) => {
+                let mut values: Matrix = spikes.rest.values.view().convert();
+                scale(&mut values.data, 1.0 / spikes.rest.scale);
+                spikes.entries.iter().for_each(|&(row, value)| values.data[row as usize] = value);
+                (kept(&values), 1.0)
+            }
+        };
+        Self { query, target: Target::new(values).expect("a query is finite"), scale }
     }
 
     /// About how many matrix entries one solve visits.
@@ -25,14 +43,15 @@ impl<'q> Regression<'q> {
         8 * (self.query.values.rows + 500) * rank.max(1)
     }
 
-    /// The distance, in the query's scale. It starts cold, so it is the same to the bit whatever came before.
+    /// The net distance. It starts cold, so it is the same to the bit whatever came before.
     pub fn distance(&self, subspace: &Subspace, job: &Job) -> Result<f64> {
-        Ok(self.solve(subspace, job)?.0.objective)
+        let (fit, basis) = self.solve(subspace, job)?;
+        Ok(self.net_distance(fit, &basis))
     }
 
-    /// The solution, its coefficients on the returned basis, and that basis at the query's level.
-    fn solve<'s>(&self, subspace: &'s Subspace, job: &Job) -> Result<(Solution, Basis<'s>)> {
-        let Query { ladder, level, mask, values, .. } = self.query;
+    /// The fit, and the basis at the query's level that its coefficients are on.
+    fn solve<'s>(&self, subspace: &'s Subspace, job: &Job) -> Result<(Fit, Basis<'s>)> {
+        let Query { ladder, level, mask, .. } = self.query;
         let stored = subspace.level(*level)?;
         let orthonormal = stored.is_some();
         let basis = match stored {
@@ -43,31 +62,40 @@ impl<'q> Regression<'q> {
         };
         if orthonormal && mask.is_none() {
             let basis = basis.double();
-            return Ok((lad::solve(basis.view(), &values.data, job)?, basis));
+            let fit = Design::orthonormal(basis.view()).fit(&self.target, job)?;
+            return Ok((fit, basis));
         }
-        // What the kept rows show of a direction may be no more than the rounding of the basis.
-        let noise =
-            if matches!(basis, Basis::Single(_)) { 2.0 * f64::from(f32::EPSILON) } else { 256.0 * f64::EPSILON };
+        let precision = if matches!(basis, Basis::Single(_)) { SINGLE_PRECISION } else { DOUBLE_PRECISION };
         let rows = mask.as_ref().map_or_else(|| basis.view().convert(), |mask| basis.gather(&mask.rows));
-        let visible = condition(Scaled::new(rows, job)?, Rank::Absolute(noise), Quality::Solver, job)?;
-        let mut solution = lad::solve(visible.basis.view(), &self.kept_values.as_ref().unwrap_or(values).data, job)?;
-        let mut x = vec![0.0; padded(subspace.rank())];
-        times(visible.transform.view(), &solution.x, &mut x);
-        x.truncate(subspace.rank());
-        solution.x = x;
-        Ok((solution, basis))
+        Ok((Design::new(Scaled::new(rows, job)?, precision, job)?.fit(&self.target, job)?, basis))
+    }
+
+    fn net_distance(&self, mut fit: Fit, basis: &Basis) -> f64 {
+        let Some(spikes) = &self.query.spikes else { return fit.objective / self.scale };
+        let mut net = 0.0;
+        for &(row, value) in &spikes.entries {
+            let place =
+                self.query.mask.as_ref().map_or(row as usize, |mask| mask.rows.partition_point(|&kept| kept < row));
+            let residual = std::mem::take(&mut fit.residuals[place]);
+            // |value − fitted| − |value|, without subtracting the two where that would cancel.
+            net += if residual * value.signum() > 0.0 {
+                -value.signum() * basis.row(row as usize).zip(&fit.coef).map(|(entry, x)| entry * x).sum::<f64>()
+            } else {
+                residual.abs() - value.abs()
+            };
+        }
+        net + norm1(&fit.residuals)
     }
 }
 
-/// The distance from `query` to each listed subspace, in the caller's scale: the exhaustive scan.
-/// Each regression is a unit of progress.
+/// The distance from `query` to each listed subspace: the exhaustive scan. Each regression is a unit of progress.
 pub fn distances(gallery: &Gallery, among: &[usize], query: &Query, job: &Job) -> Result<Vec<f64>> {
     let regression = Regression::new(query);
     let mut distances = job.map(among.len(), regression.cost(gallery.max_rank()), |at| {
         regression.distance(&gallery.subspaces()[among[at]], job).inspect(|_| job.advance(1))
     })?;
-    tie_distances(&mut distances, query.tolerance());
-    Ok(distances.into_iter().map(|distance| distance / query.scale).collect())
+    query.ties().settle(&mut distances);
+    Ok(distances)
 }
 
 /// The nearest point of one subspace, in the caller's scale.
@@ -80,11 +108,13 @@ pub struct Explanation {
 
 /// Fits `query` by `subspace`.
 pub fn explain(subspace: &Subspace, query: &Query, job: &Job) -> Result<Explanation> {
-    let (solution, basis) = Regression::new(query).solve(subspace, job)?;
-    let coef: Vec<f64> = solution.x.iter().map(|x| x / query.scale).collect();
+    let regression = Regression::new(query);
+    let (fit, basis) = regression.solve(subspace, job)?;
+    let coef: Vec<f64> = fit.coef.iter().map(|x| x / regression.scale).collect();
+    let mut distance = [regression.net_distance(fit, &basis)];
+    query.ties().settle(&mut distance);
     let mut reconstruction = vec![0.0; query.values.data.len()];
     times(basis.double().view(), &coef, &mut reconstruction);
     reconstruction.truncate(query.values.rows);
-    let distance = if solution.objective > query.tolerance() { solution.objective / query.scale } else { 0.0 };
-    Ok(Explanation { distance, coef, reconstruction })
+    Ok(Explanation { distance: distance[0], coef, reconstruction })
 }

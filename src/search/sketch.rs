@@ -1,12 +1,13 @@
 //! The Cauchy method: regressions on the projected query nominate subspaces.
 
-use super::{Batch, Hit, Query, rank, tie_distances};
+use super::{Batch, Hit, Query, Ties};
 use crate::error::require;
 use crate::index::{Gallery, Sketch};
+use crate::lad::{Design, Target};
 use crate::linalg::Matrix;
-use crate::linalg::products::normalize;
+use crate::linalg::products::norm1;
 use crate::runtime::Job;
-use crate::{Error, Result, cauchy, lad};
+use crate::{Error, Result, cauchy};
 
 /// Queries projected by one matrix product.
 const GROUP: usize = 20;
@@ -57,21 +58,22 @@ fn distances(
 ) -> Result<Vec<f64>> {
     let mut targets = Vec::with_capacity(sketch.trials);
     for values in projected.chunks(sketch.dim).take(sketch.trials) {
-        let mut target = Matrix::column(values);
-        let scale = normalize(&mut target.data)
-            .map_err(|_| Error::Invalid("the sketch holds values that are not finite".into()))?;
-        targets.push((target, scale));
+        let target = Matrix::column(values);
+        // The projection's own rounding comes on top of the solver's.
+        let ties = Ties { norm: 100.0 * norm1(&target.data), floor: 0.0 };
+        let target =
+            Target::new(target).map_err(|_| Error::Invalid("the sketch holds values that are not finite".into()))?;
+        targets.push((target, ties));
     }
     let cost = 40 * sketch.dim * gallery.max_rank().max(1);
     let mut distances = job.map(sketch.trials * among.len(), cost, |at| {
         let trial = at / among.len();
         let basis = gallery.subspaces()[among[at % among.len()]].projected(trial)?;
-        Ok(lad::solve(basis, &targets[trial].0.data, job)?.objective)
+        Ok(Design::orthonormal(basis).fit(&targets[trial].0, job)?.objective)
     })?;
-    for (distances, (_, scale)) in distances.chunks_mut(among.len().max(1)).zip(&targets) {
-        // The projection's own rounding comes on top of the solver's.
-        tie_distances(distances, 1e-12);
-        distances.iter_mut().for_each(|distance| *distance = *distance / scale / query.scale);
+    for (distances, (_, ties)) in distances.chunks_mut(among.len().max(1)).zip(&targets) {
+        ties.settle(distances);
+        distances.iter_mut().for_each(|distance| *distance /= query.scale);
     }
     Ok(distances)
 }
@@ -81,7 +83,7 @@ pub fn nominate(among: &[usize], projected_distances: &[f64], count: usize) -> V
     let mut nominees = Vec::new();
     for trial in projected_distances.chunks(among.len().max(1)) {
         let mut hits: Vec<Hit> = among.iter().zip(trial).map(|(&at, &distance)| Hit { at, distance }).collect();
-        rank(&mut hits, 0.0);
+        Ties { norm: 0.0, floor: 0.0 }.rank(&mut hits);
         nominees.extend(hits.iter().take(count).map(|hit| hit.at));
     }
     nominees.sort_unstable();

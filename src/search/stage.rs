@@ -8,6 +8,7 @@ use super::query::{Mask, Query};
 use crate::Result;
 use crate::index::{Basis, Subspace, orthonormal_sums};
 use crate::linalg::{MatRef, Matrix, Real};
+use crate::runtime::Job;
 
 /// Groups made for one query start from the coarsest level with this many rows, or else the level after next.
 const REGROUP_ROWS: usize = 300;
@@ -132,22 +133,31 @@ impl Stage {
     }
 
     /// Bounds on the distance under this map, unless the map leaves too little of the basis.
-    pub fn bounds(&self, basis: &Basis, effort: Effort, workspace: &mut Workspace) -> Option<Bounds> {
+    pub fn bounds(
+        &self,
+        basis: &Basis,
+        effort: Effort,
+        workspace: &mut Workspace,
+        job: &Job,
+    ) -> Result<Option<Bounds>> {
         let mapped = match (&self.map, basis) {
-            (Map::Level(_, None), _) => return Some(workspace.bounds(basis, 1.0, &self.query.data, self.norm, effort)),
+            (Map::Level(_, None), _) => {
+                return Ok(Some(workspace.bounds(basis, 1.0, &self.query.data, self.norm, effort)));
+            }
             (Map::Level(_, Some(rows)), _) => basis.gather(rows),
             (Map::Groups(groups), Basis::Single(basis)) => sum_groups(*basis, groups, self.rows()),
             (Map::Groups(groups), _) => sum_groups(basis.view(), groups, self.rows()),
         };
-        let (basis, magnification) = orthonormal_sums(mapped.view())?;
+        let Some((basis, magnification)) = orthonormal_sums(mapped.view(), job)? else { return Ok(None) };
         let basis = basis.view().convert();
-        Some(workspace.bounds(&Basis::Single(basis.view()), magnification, &self.query.data, self.norm, effort))
+        Ok(Some(workspace.bounds(&Basis::Single(basis.view()), magnification, &self.query.data, self.norm, effort)))
     }
 
     /// [`Stage::bounds`] after `steps` steps, with the residual that they lead to.
-    pub fn fit(&self, subspace: &Subspace, steps: usize) -> Result<Option<(Bounds, Workspace)>> {
+    pub fn fit(&self, subspace: &Subspace, steps: usize, job: &Job) -> Result<Option<(Bounds, Workspace)>> {
         let mut workspace = self.workspace();
-        let bounds = self.source(subspace)?.and_then(|basis| self.bounds(&basis, Effort::steps(steps), &mut workspace));
+        let Some(basis) = self.source(subspace)? else { return Ok(None) };
+        let bounds = self.bounds(&basis, Effort::steps(steps), &mut workspace, job)?;
         Ok(bounds.map(|bounds| (bounds, workspace)))
     }
 }

@@ -1,13 +1,16 @@
 //! No bound may be on the wrong side of the distance, however it was rounded.
 
 use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
 
 use super::dual::Effort;
 use super::regression::Regression;
+use super::spikes::Proxy;
 use super::stage::Stage;
-use super::{Goal, Query, Search, distances, head_starts};
+use super::{Goal, Hit, Query, Search, head_starts};
 use crate::index::{Enrolment, Gallery, Label, Precision, Vectors};
-use crate::linalg::Matrix;
+use crate::linalg::{Matrix, simd};
 use crate::runtime::Job;
 use crate::testing::{Random, at_every_level, config};
 
@@ -22,6 +25,8 @@ struct Case {
     /// The size of the query's error.
     error: f64,
     mask: usize,
+    /// One value of the query is this many times the usual, unless it is 0.
+    spike: f64,
 }
 
 fn cases() -> impl Strategy<Value = Case> {
@@ -29,8 +34,18 @@ fn cases() -> impl Strategy<Value = Case> {
     let offset = prop::sample::select(vec![0.0, 0.0, 10.0, 1e4, 1e9]);
     let scale = prop::sample::select(vec![1.0, 1e100, 1e-100]);
     let error = prop::sample::select(vec![0.0, 1e-9, 1e-5, 1e-3, 0.1, 1.0, 30.0]);
-    (any::<u64>(), shape, any::<bool>(), offset, scale, error, 0..4usize).prop_map(
-        |(seed, shape, single, offset, scale, error, mask)| Case { seed, shape, single, offset, scale, error, mask },
+    let spike = prop::sample::select(vec![0.0, 0.0, 0.0, 1e4, -1e17, 1e38]);
+    (any::<u64>(), shape, any::<bool>(), offset, scale, error, 0..4usize, spike).prop_map(
+        |(seed, shape, single, offset, scale, error, mask, spike)| Case {
+            seed,
+            shape,
+            single,
+            offset,
+            scale,
+            error,
+            mask,
+            spike,
+        },
     )
 }
 
@@ -76,53 +91,92 @@ impl Case {
 
         let kind = random.below(4);
         let error = vector(&mut random, kind);
-        let values: Vec<f64> =
+        let mut values: Vec<f64> =
             spans[0][0].iter().zip(error).map(|(value, error)| self.scale * (value + self.error * error)).collect();
+        values[random.below(dimension)] += self.spike * self.scale * (1.0 + self.offset);
         let kept = |at: usize| at < 8 || if self.mask == 2 { at < dimension / 2 } else { random.below(5) > 0 };
         (gallery, Matrix::column(&values), (self.mask > 1).then(|| (0..dimension).map(kept).collect()))
     }
 }
 
-proptest! {
-    #![proptest_config(config(250))]
+/// Some cases of `strategy`, the same on every run.
+fn some<S: Strategy>(strategy: S, count: u32) -> impl Iterator<Item = S::Value> {
+    let mut runner = TestRunner::new(config(count));
+    (0..count).map(move |_| strategy.new_tree(&mut runner).unwrap().current())
+}
 
-    #[test]
-    fn bounds_hold_at_every_stage(case in cases()) {
+#[test]
+fn bounds_hold_at_every_stage() {
+    // By the kind of bound: of the whole query, and of the rest beside its spikes.
+    let (mut tried, mut taken, mut useful) = ([0; 2], [0; 2], [0; 2]);
+    for case in some(cases(), 250) {
         let (gallery, values, mask) = case.build();
         let (query, job) = (Query::new(gallery.ladder().unwrap(), 0, values, mask).unwrap(), Job::sequential());
+        let rest = query.spikes.as_deref().filter(|_| query.mask.is_none()).map(Proxy::rest);
         at_every_level(|| {
-            let whole = Stage::whole(&query);
-            let residual = whole.fit(&gallery.subspaces()[0], 3).unwrap();
-            let mut stages = Stage::stored(&query, 1);
-            stages.extend(Stage::regrouped(&query, None));
-            stages.extend(residual.and_then(|(_, workspace)| Stage::regrouped(&query, Some(workspace.residual()))));
-            stages.push(whole);
-            for subspace in gallery.subspaces() {
-                let distance = Regression::new(&query).distance(subspace, &job).unwrap();
-                for (stage, steps) in stages.iter().flat_map(|stage| [(stage, 1), (stage, 100)]) {
-                    let Some(basis) = stage.source(subspace).unwrap() else { continue };
-                    let Some(bounds) = stage.bounds(&basis, Effort::steps(steps), &mut stage.workspace()) else { continue };
-                    assert!(bounds.lower <= distance, "lower bound {} above {distance}", bounds.lower);
-                    assert!(!stage.is_whole() || bounds.upper >= distance, "upper bound {} below {distance}", bounds.upper);
+            for (kind, proxy) in std::iter::once(Proxy::choose(&query, None).unwrap()).chain(rest).enumerate() {
+                let whole = Stage::whole(proxy.query);
+                let residual = whole.fit(&gallery.subspaces()[0], 3, &job).unwrap();
+                let mut stages = Stage::stored(proxy.query, 1);
+                stages.extend(Stage::regrouped(proxy.query, None));
+                stages.extend(
+                    residual.and_then(|(_, workspace)| Stage::regrouped(proxy.query, Some(workspace.residual()))),
+                );
+                stages.push(whole);
+                for subspace in gallery.subspaces() {
+                    let distance = Regression::new(&query).distance(subspace, &job).unwrap();
+                    for (stage, steps) in stages.iter().flat_map(|stage| [(stage, 1), (stage, 100)]) {
+                        tried[kind] += 1;
+                        let Some(basis) = stage.source(subspace).unwrap() else { continue };
+                        let bounds = stage.bounds(&basis, Effort::steps(steps), &mut stage.workspace(), &job).unwrap();
+                        let Some(bounds) = bounds.map(|bounds| proxy.net(bounds, subspace).unwrap()) else { continue };
+                        assert!(bounds.lower <= distance, "lower bound {} above {distance}: {case:?}", bounds.lower);
+                        assert!(
+                            !stage.is_whole() || bounds.upper >= distance,
+                            "upper bound {} below {distance}: {case:?}",
+                            bounds.upper
+                        );
+                        taken[kind] += 1;
+                        useful[kind] += usize::from(bounds.lower > 0.5 * distance && distance > 0.0);
+                    }
                 }
             }
         });
     }
+    // A bound may be missing, or trivial, but not most of them.
+    assert!(
+        (0..2).all(|kind| 2 * taken[kind] > tried[kind] && 10 * useful[kind] > tried[kind]),
+        "{tried:?} {taken:?} {useful:?}"
+    );
+}
 
-    #[test]
-    fn bounds_hold_in_a_crowd(case in cases()) {
-        let (gallery, values, _) = case.build();
-        let (ladder, job, all) = (gallery.ladder().unwrap(), Job::sequential(), Vec::from_iter(0..gallery.labels().len()));
+#[test]
+fn bounds_hold_in_a_crowd() {
+    let (mut checked, mut useful) = (0, 0);
+    for case in some(cases(), 250) {
+        let (gallery, values, _) = Case { spike: 0.0, ..case }.build();
+        let (ladder, job, all) =
+            (gallery.ladder().unwrap(), Job::sequential(), Vec::from_iter(0..gallery.labels().len()));
         let member = Matrix::column(&gallery.subspaces()[1].basis().unwrap().double().view().col(0)[..values.rows]);
-        let queries = [Matrix::zeros(values.rows, 1), member, values].map(|values| Query::new(ladder, 0, values, None).unwrap());
+        let queries =
+            [Matrix::zeros(values.rows, 1), member, values].map(|values| Query::new(ladder, 0, values, None).unwrap());
         at_every_level(|| {
             for (query, start) in queries.iter().zip(head_starts(&gallery, &all, &queries, &job).unwrap()) {
+                assert_eq!(start.len(), all.len());
                 for (subspace, [lower, _]) in gallery.subspaces().iter().zip(start) {
-                    assert!(f64::from(lower) <= Regression::new(query).distance(subspace, &job).unwrap());
+                    let (lower, distance) =
+                        (f64::from(lower) / query.scale, Regression::new(query).distance(subspace, &job).unwrap());
+                    assert!(lower <= distance);
+                    (checked, useful) = (checked + 1, useful + usize::from(lower > 0.1 * distance));
                 }
             }
         });
     }
+    assert!(checked > 200 * 33 * simd::levels().len() && 10 * useful > checked, "{checked} {useful}");
+}
+
+proptest! {
+    #![proptest_config(config(250))]
 
     #[test]
     fn search_equals_the_sorted_scan(case in cases(), k in 1..5usize) {
@@ -130,16 +184,15 @@ proptest! {
         let (query, job) = (Query::new(gallery.ladder().unwrap(), 0, values, mask).unwrap(), Job::sequential());
         let all: Vec<usize> = (0..gallery.labels().len()).collect();
         at_every_level(|| {
-            let mut scan: Vec<(usize, f64)> = distances(&gallery, &all, &query, &job).unwrap().into_iter().enumerate().collect();
-            scan.sort_by(|a, b| a.1.total_cmp(&b.1));
-            let find = |goal| {
-                let found = Search::new(&gallery, &query, goal, &job).run(&all, None).unwrap().ranked(goal).found;
-                found.into_iter().map(|hit| (hit.at, hit.distance)).collect::<Vec<_>>()
-            };
+            let regression = Regression::new(&query);
+            let hit = |at: usize| Hit { at, distance: regression.distance(&gallery.subspaces()[at], &job).unwrap() };
+            let mut scan: Vec<Hit> = all.iter().copied().map(hit).collect();
+            query.ties().rank(&mut scan);
+            let find = |goal| Search::new(&gallery, &query, goal, &job).unwrap().run(&all, None).unwrap().ranked(goal).found;
             assert_eq!(find(Goal::nearest(k)), scan[..k]);
-            assert_eq!(find(Goal { distances: false, ..Goal::nearest(1) })[0].0, scan[0].0);
-            let radius = scan[k].1;
-            assert_eq!(find(Goal { radius, ..Goal::nearest(usize::MAX) }), scan[..scan.partition_point(|hit| hit.1 <= radius)]);
+            assert_eq!(find(Goal { distances: false, ..Goal::nearest(1) })[0].at, scan[0].at);
+            let radius = scan[k].distance;
+            assert_eq!(find(Goal { radius, ..Goal::nearest(usize::MAX) }), scan[..scan.partition_point(|hit| hit.distance <= radius)]);
         });
     }
 }

@@ -81,7 +81,7 @@ fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
     };
     let mut contents = Buffer::try_zeros(len).map_err(failed)?;
     job.expect(contents.len());
-    job.each_part(contents.chunks_mut(PIECE), PIECE / 8, |at, piece| {
+    job.map_parts(contents.chunks_mut(PIECE), PIECE / 8, |at, piece| {
         read_at(&file, piece, (at * PIECE) as u64).map(|()| job.advance(piece.len())).map_err(failed)
     })?;
     verified(parse(Storage::Memory(contents), &name)?, job)
@@ -252,7 +252,7 @@ impl Contents<'_> {
                 check_sketch_dim(sketch.dim, rank)?;
                 require!(projected.cols() == rank * sketch.trials, "the sketch of {label} has another rank");
             }
-            gallery.push(label, Arc::new(Subspace { basis, levels, projected }));
+            gallery.push(label, Arc::new(Subspace::new(basis, levels, projected)));
         }
         gallery.ladder = Some(Arc::new(ladder));
         Ok(gallery)

@@ -14,6 +14,7 @@ pub use progress::Progress;
 use super::{Goal, Query, Search, explain};
 use crate::index::Gallery;
 use crate::linalg::Matrix;
+use crate::linalg::products::normalize;
 use crate::runtime::Job;
 use crate::{Error, Result};
 use picture::Picture;
@@ -48,8 +49,10 @@ const DECIDING_ROUND: usize = 2;
 /// One image, reduced to tiles.
 pub struct Finder<'q> {
     query: &'q Query<'q>,
+    /// Spikes, which are hidden from the start.
+    isolated: Vec<u32>,
     level: usize,
-    /// The tile sums, in the query's scale.
+    /// The tile sums, scaled to a norm near 1.
     values: Matrix,
     /// Which sums the caller's mask leaves whole.
     usable: Vec<bool>,
@@ -71,7 +74,13 @@ impl<'q> Finder<'q> {
         let ladder = query.ladder;
         let picture_at = |level| ladder.grid(level).map(|grid| Picture { height: grid.height(), width: grid.width() });
         let mut usable = query.mask.as_ref().map_or_else(|| vec![true; ladder.rows(0)], |mask| mask.kept.clone());
-        let (kept, mut level, mut values) = (count(&usable), 0, query.values.view().convert());
+        let isolated = query.spikes.as_ref().map_or_else(Vec::new, |spikes| spikes.isolated());
+        let mut values: Matrix = query.values.view().convert();
+        for &row in &isolated {
+            (usable[row as usize], values.data[row as usize]) = (false, 0.0);
+        }
+        normalize(&mut values.data).ok()?;
+        let (kept, mut level) = (count(&usable), 0);
         while picture_at(level)?.area() > MOST_TILES && level < ladder.top() {
             // Scattered hidden values spoil large tiles, and a high rank needs many.
             let coarser = ladder.wholly_kept(level, &usable);
@@ -83,7 +92,8 @@ impl<'q> Finder<'q> {
         let fewest = (3 * rank).max(count(&usable) / 5).max(1);
         let (picture, places) = (picture_at(level)?, ladder.grid(level)?.places());
         let radius = ((RADIUS * (picture.area() as f64).sqrt()).round() as usize).max(1);
-        let mut finder = Self { query, level, values, usable, picture, places, radius, contrast: 0.0, fewest };
+        let mut finder =
+            Self { query, isolated, level, values, usable, picture, places, radius, contrast: 0.0, fewest };
         finder.contrast = finder.detail(&finder.usable) / count(&finder.usable) as f64;
         (count(&finder.usable) > fewest && finder.contrast > 0.0).then_some(finder)
     }
@@ -157,6 +167,7 @@ impl<'q> Finder<'q> {
         if let Some(given) = &self.query.mask {
             mask.iter_mut().zip(&given.kept).for_each(|(kept, given)| *kept &= given);
         }
+        self.isolated.iter().for_each(|&row| mask[row as usize] = false);
         mask
     }
 
@@ -178,7 +189,7 @@ impl<'q> Finder<'q> {
         let tiles = Query::new(self.query.ladder, self.level, self.values.view().convert(), Some(self.rows(&kept)))
             .map_err(|(_, value)| Error::not_finite("a tile's sum".into(), value))?;
         let goal = Goal::nearest(if round == DECIDING_ROUND { 2 } else { 1 });
-        let hits = Search::new(gallery, &tiles, goal, job).run(among, None)?.ranked(goal).found;
+        let hits = Search::new(gallery, &tiles, goal, job)?.run(among, None)?.ranked(goal).found;
         let nearest = [0, 1].map(|place| hits.get(place).map_or(f64::INFINITY, |hit| hit.distance));
         let label = hits.first().map(|hit| &gallery.labels()[hit.at]);
         let next = match (LIMITS.get(round), hits.first()) {

@@ -1,0 +1,74 @@
+//! The state that the descent, the screening and the simplex share.
+//!
+//! Every stage keeps the residuals as its state, and moves them by differences. Residuals that tie at zero then
+//! shrink to rounding size without losing their own digits, and `dither` makes them distinct. So no stage meets a
+//! degenerate vertex.
+
+use std::ops::AddAssign;
+
+use crate::linalg::magnitudes::Sample;
+use crate::linalg::products::add_scaled;
+use crate::linalg::{Buffer, MatRef};
+
+/// A problem in the making: minimise ‖residual − a·x‖₁ − pull·x, for nearly orthonormal columns.
+pub struct Problem<'a> {
+    pub a: MatRef<'a>,
+    /// Padded. The sign bit is a row's dual value, even where the residual is zero.
+    pub residual: Buffer<f64>,
+    /// The sum of sign · row over the rows that were screened out.
+    pub pull: Vec<f64>,
+    /// The sum of the steps already taken out of `residual`.
+    pub x: Vec<f64>,
+    /// So far, with that on its samples and screened parts.
+    pub work: Work,
+}
+
+/// What a solve has cost.
+#[derive(Clone, Copy, Default)]
+pub struct Work {
+    /// Descent steps, interior steps and pivots.
+    pub iterations: usize,
+    /// The rows that those visited.
+    pub rows: usize,
+}
+
+impl AddAssign for Work {
+    fn add_assign(&mut self, more: Self) {
+        (self.iterations, self.rows) = (self.iterations + more.iterations, self.rows + more.rows);
+    }
+}
+
+/// The rows that a point fits exactly, each with its dual value.
+pub type Vertex = Vec<(u32, f64)>;
+
+/// How the work on a problem ended.
+pub enum End {
+    /// By its own arithmetic, which the proof has yet to confirm.
+    Optimal(Vertex),
+    /// Rounding stopped it here.
+    Stalled(Vertex),
+    /// The objective falls for ever, as that of a screened problem may.
+    Unbounded,
+}
+
+impl<'a> Problem<'a> {
+    pub fn new(a: MatRef<'a>, residual: Buffer<f64>, pull: Vec<f64>) -> Self {
+        Self { a, residual, pull, x: vec![0.0; a.cols], work: Work::default() }
+    }
+
+    /// Counts one pass over the rows.
+    #[inline(always)]
+    pub fn count_iteration(&mut self) {
+        self.work += Work { iterations: 1, rows: self.a.rows };
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, factor: f64, step: &[f64]) {
+        add_scaled(&mut self.x, factor, step);
+    }
+
+    /// The median size of a few residuals.
+    pub fn typical_residual(&self) -> f64 {
+        Sample::of(&self.residual[..self.a.rows]).median().unwrap_or(1.0 / self.a.rows.max(1) as f64)
+    }
+}
