@@ -134,11 +134,19 @@ def _weights(rng, A, b):
     b *= weights
 
 
+def _kernel(rng, A, b):
+    """The weights of a local fit, which fall to nothing."""
+    weights = np.exp(-(((np.linspace(0, 1, len(A)) - rng.random()) / rng.uniform(0.04, 0.3)) ** 2))
+    A *= weights[:, None]
+    b *= weights
+
+
 BLEMISHES = {
     "none": lambda rng, A, b: None,
     "sorted": _sorted,
     "units": _units,
     "weights": _weights,
+    "kernel weights": _kernel,
     "huge entry": _huge_entry,
     "huge rows": _huge_rows,
     "constraint": _constraint,
@@ -207,15 +215,16 @@ def problem(seed, shape=None, matrix=None, response=None, blemish=None):
     return Problem(A, b, matrix, response, blemish)
 
 
-def flaw(A, b, fit, *, truncated=False):
+def flaw(A, b, fit, *, normwise=False):
     """What is wrong with a fit by the documented proof, or None. It uses nothing of the solver.
 
-    With `truncated`, columns may have been left out for being nearly dependent.
+    `normwise` is the proof of the last resort, which holds equations to the size of whole vectors.
     """
     x, y, r, size = fit.coef, fit.dual, fit.residuals, np.abs(A)
     if not (np.isfinite(x).all() and np.abs(y).max() <= 1):
         return "a coefficient or a dual value is out of range"
     terms = np.abs(b) + size @ np.abs(x) + np.abs(b[b != 0]).min(initial=np.abs(b).max())
+    terms += 1e-280 + normwise * fit.objective / len(b)
     reached = b - A @ x
     if not (np.abs(reached - r) <= ROW_TOLERANCE * terms).all():
         return "the residuals are not those of the coefficients"
@@ -224,8 +233,8 @@ def flaw(A, b, fit, *, truncated=False):
     largest = size.max(axis=1, initial=0)
     usual = largest <= 5e5 * np.median(largest[largest > 0]) if largest.any() else largest == 0
     column_terms = np.abs(y) @ size + np.where(A == 0, np.inf, size).min(axis=0)
-    if truncated:
-        column_terms += 2 * (x == 0) * size[usual].sum(axis=0)
+    if normwise:
+        column_terms += 2 * size[usual].sum(axis=0)
     if not (np.abs(y @ A) <= COLUMN_TOLERANCE * column_terms).all():
         return "the dual is not orthogonal to the columns"
     if not abs(np.abs(r).sum() - fit.objective) <= 1e-13 * fit.objective:
@@ -264,6 +273,8 @@ class Outcome:
     fit: Fit | None = None
     flaw: str | None = None
     error: str | None = None
+    normwise: bool = False
+    """Whether it needed the proof of the last resort."""
     beyond_range: bool = False
     """Whether it was rightly refused, because a coefficient does not fit in float64."""
 
@@ -273,7 +284,8 @@ def solve(problem, seed):
     A, b = problem.A, problem.b
     try:
         fit = lad(A, b)
-        found = flaw(A, b, fit)
+        normwise = fit.fallbacks > 1 and flaw(A, b, fit) is not None
+        found = flaw(A, b, fit, normwise=normwise)
         if not found and seed % 5 == 0 and len(A) > A.shape[1]:
             found = search_flaw(problem, np.random.default_rng(seed))
     except SolverError as error:
@@ -281,4 +293,4 @@ def solve(problem, seed):
     except ValueError as error:
         overflows = np.abs(lad(A, b * 1e-100).coef).max() > 1e207
         return Outcome(beyond_range=True) if overflows else Outcome(error=str(error))
-    return Outcome(fit, found)
+    return Outcome(fit, found, normwise=normwise)

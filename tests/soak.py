@@ -15,6 +15,7 @@ def run(seeds):
         problem = awkward.problem(seed)
         outcome = awkward.solve(problem, seed)
         counts["refused as beyond float64"] += outcome.beyond_range
+        counts["proved only by the last resort"] += outcome.normwise
         if outcome.fit and outcome.fit.fallbacks:
             counts[f"fallbacks, {'mild' if problem.is_mild else 'extreme'} problems"] += 1
         if outcome.fit and problem.is_mild:

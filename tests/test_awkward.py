@@ -26,7 +26,7 @@ def test_generated_problems():
     for seed in range(2500):
         problem = awkward.problem(seed)
         outcome = awkward.solve(problem, seed)
-        assert (outcome.flaw, outcome.error) == (None, None), (seed, problem)
+        assert (outcome.flaw, outcome.error, outcome.normwise) == (None, None, False), (seed, problem)
         if problem.is_mild:
             assert (outcome.fit.fallbacks, awkward.is_quick(problem, outcome.fit)) == (0, True), (seed, problem)
 
@@ -117,7 +117,7 @@ def test_many_sentinels(rng, share):
 def test_a_direction_too_weak_to_use_is_left_out():
     t = np.linspace(0, 100, 100)
     A, b = np.exp(-3 * (t[:, None] - np.arange(100)) ** 2), 2 + np.sin(t / 5)
-    fit = proven(A, b, truncated=True)
+    fit = proven(A, b, normwise=True)
     assert (fit.rank, fit.objective) == (99, pytest.approx(2.7792746))
     assert np.abs(b - A @ fit.coef).sum() == pytest.approx(fit.objective, rel=1e-12)
     assert Index([np.pad(A.T, [(0, 0), (0, 1)])]).distances(np.r_[b, 0])[0] == pytest.approx(fit.objective)
@@ -165,3 +165,34 @@ def test_a_mask_that_hides_a_huge_entry(rng, dtype, entry):
         1,
         pytest.approx(highs(visible / np.abs(visible).max(axis=0), query[kept])),
     )
+
+
+@pytest.mark.parametrize("bandwidth", [0.02, 0.05])
+def test_weights_that_fall_to_nothing(rng, bandwidth):
+    t = np.linspace(0, 1, 500)
+    for centre in (0, 0.1, 0.5):
+        weights = np.exp(-0.5 * ((t - centre) / bandwidth) ** 2)
+        A, b = weights[:, None] * np.column_stack([np.ones(500), t]), weights * (np.sin(5 * t) + rng.normal(size=500))
+        np.testing.assert_allclose(proven(A, b).coef, lad(A[weights > 1e-15], b[weights > 1e-15]).coef, rtol=1e-9)
+
+
+@pytest.mark.parametrize("width", [3, 10])
+def test_narrow_peaks_without_noise(rng, width):
+    for _ in range(6):
+        bases = np.exp(-0.5 * ((np.arange(500) - rng.uniform(0, 500, (30, 3, 1))) / width) ** 2)
+        index, query = Index(bases), rng.random(3) @ bases[0]
+        fits = [proven(basis.T, query, normwise=True).objective for basis in bases]
+        np.testing.assert_allclose(index.distances(query), fits, atol=1e-9)
+        assert index.nearest(query, mask=np.abs(np.arange(500) - query.argmax()) < 100) == 0
+
+
+@pytest.mark.parametrize("shape", [(10, 20), (8, 8)])
+def test_a_fill_value_that_the_fit_can_follow(rng, shape):
+    A, b = rng.normal(size=shape), np.r_[9.97e36, rng.normal(size=shape[0] - 1)]
+    assert proven(A, b).objective == 0
+
+
+def test_filled_rows_keep_their_own_residuals(rng):
+    A, b = line(rng, 300, 4)
+    fits = [proven(np.where(np.arange(300)[:, None] < 20, fill, A), b).objective for fill in (1e20, 1e9)]
+    assert fits[0] == pytest.approx(fits[1], rel=1e-6)

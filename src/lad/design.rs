@@ -5,12 +5,14 @@ use std::sync::OnceLock;
 use super::proof::COLUMN_TOLERANCE;
 use crate::Result;
 use crate::linalg::magnitudes::median_magnitude;
-use crate::linalg::products::{power_of_two, unit_scale};
+use crate::linalg::products::{norm1, power_of_two, unit_scale};
 use crate::linalg::{Conditioned, Elimination, Magnitudes, MatRef, Matrix, OUTWEIGHS, Scaled, condition};
 use crate::runtime::Job;
 
 /// Columns that agree to this share of their length are dependent, if they are given in `f64`.
 pub const PRECISION: f64 = 8.0 * f64::EPSILON;
+/// The same for the columns of a stored basis, which have been computed.
+pub const STORED_PRECISION: f64 = 256.0 * f64::EPSILON;
 /// The same for [`Route::Truncated`].
 const COARSE_PRECISION: f64 = 1e-13;
 /// An entry or a row this many times the usual one is huge.
@@ -48,9 +50,9 @@ pub struct Design<'a> {
 }
 
 impl<'a> Design<'a> {
-    /// Takes columns that are orthonormal, or nearly.
+    /// Takes a stored basis, which is orthonormal or nearly.
     pub fn orthonormal(a: MatRef<'a>) -> Self {
-        Self::around(Rows::Borrowed(a), PRECISION)
+        Self::around(Rows::Borrowed(a), STORED_PRECISION)
     }
 
     /// Finds the rank of `a`, whose columns are known to the share `precision` of their lengths, and a basis.
@@ -60,7 +62,10 @@ impl<'a> Design<'a> {
         let a = design.matrix();
         let has_huge_entry = |j: usize| Magnitudes::of(a.col(j)).wild_above(&a.col(j)[..a.rows], HUGE).is_some();
         // The proof cannot catch a lost column where huge rows cancel each other in its equation.
-        if design.rank(Route::Gram, job)? < a.cols.min(a.rows) && (0..a.cols).any(has_huge_entry) {
+        if design.rank(Route::Gram, job)? < a.cols.min(a.rows)
+            && precision <= PRECISION
+            && (0..a.cols).any(has_huge_entry)
+        {
             design.routes.swap(0, 1);
         }
         Ok(design)
@@ -169,12 +174,21 @@ impl<'a> Design<'a> {
         columns.into_iter().map(|j| (j, balance[j])).collect()
     }
 
-    /// What the proof allows a column that `route` leaves out at a coarser precision than that of `f64`. Such a
-    /// column is dependent as a whole, not entry by entry. Huge rows make real columns look so, and do not count.
+    /// Whether the proof by `route` holds its equations to the size of whole vectors, and not of their own terms. It does
+    /// for a matrix that was computed, whose small entries mean no more than its rounding, and as the last resort.
+    pub(super) fn is_normwise(&self, route: Route) -> bool {
+        self.precision > PRECISION || route == Route::Truncated
+    }
+
+    /// What a normwise proof allows a column. One that is left out is only dependent as far as it is known. Huge rows
+    /// make real columns look dependent, and do not count.
     pub(super) fn slack(&self, route: Route, column: usize) -> f64 {
-        let is_left_out = self.bases[route as usize].get().is_some_and(|basis| !basis.uses(column));
-        if !is_left_out || (route != Route::Truncated && self.precision <= PRECISION) {
+        if !self.is_normwise(route) {
             return 0.0;
+        }
+        let is_left_out = self.bases[route as usize].get().is_some_and(|basis| !basis.uses(column));
+        if !is_left_out && self.precision > PRECISION {
+            return COLUMN_TOLERANCE * norm1(self.matrix().col(column));
         }
         let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| !**huge);
         COLUMN_TOLERANCE.max(2.0 * OUTWEIGHS * self.precision) * usual.map(|(value, _)| value.abs()).sum::<f64>()

@@ -5,6 +5,8 @@
 //! is left (`simplex`, `line_search`), helped by `interior` where it would crawl. None of that is trusted: `proof`
 //! checks the answer on the caller's own rows, and until it passes, `routes` polishes it (`polish`), solves on from
 //! it, and tries other bases.
+//!
+//! A constant that only sets the speed gives in brackets the section and row of `make bench` that shows it.
 
 mod crossings;
 mod descent;
@@ -23,7 +25,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 
-pub use design::{Design, PRECISION};
+pub use design::{Design, PRECISION, STORED_PRECISION};
 pub use many::Fits;
 pub use routes::{Effort, Fit};
 pub use target::Target;

@@ -4,7 +4,7 @@
 //! entry multiplies a small one. Refined in twice the precision, each is right to its own last digit.
 
 use super::Target;
-use super::proof::add_terms;
+use super::proof::{UNDERFLOW, add_terms};
 use crate::Result;
 use crate::linalg::products::{add_scaled, norm1};
 use crate::linalg::{Elimination, MatRef, Matrix, compensated};
@@ -113,7 +113,7 @@ fn beyond(mut residuals: Matrix, share: f64, a: MatRef, x: &[f64]) -> Matrix {
     let mut noise = Matrix::zeros(a.rows, 1);
     add_terms(&mut noise.data, share, a, 0, x);
     for (residual, noise) in residuals.data.iter_mut().zip(noise.data.iter()) {
-        *residual = if residual.abs() <= *noise { 0.0 } else { *residual };
+        *residual = if residual.abs() <= noise.max(MET * UNDERFLOW) { 0.0 } else { *residual };
     }
     residuals
 }

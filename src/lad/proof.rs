@@ -4,7 +4,6 @@
 //! `Aᵀy = 0`. Each equation is held to the size of its own terms, so no row can hide behind a larger one. An answer
 //! that passes is the exact optimum for an `A` and a `b` whose entries are within rounding of the given ones.
 
-use super::Target;
 use crate::Result;
 use crate::linalg::products::{CHUNK, combine, correlate};
 use crate::linalg::simd::{Pack, Simd, vectorized};
@@ -15,6 +14,8 @@ use crate::runtime::Job;
 pub const ROW_TOLERANCE: f64 = 1e-13;
 /// A column's equation holds to this share of Σ|Aᵢⱼyᵢ|, plus the least size in the column but zero.
 pub const COLUMN_TOLERANCE: f64 = 1e-11;
+/// Terms this small may have lost digits to underflow, so every row counts as having this much.
+pub const UNDERFLOW: f64 = 1e-280;
 
 /// What is claimed to be an optimum, in the scales of the matrix and the target. The vectors are padded.
 pub struct Claim {
@@ -36,10 +37,17 @@ pub enum Verdict {
     ColumnFails,
 }
 
-/// Judges a claim. `slack` gives what a column's equation may miss by in any case.
-pub fn verify(a: MatRef, target: &Target, claim: &Claim, slack: impl Fn(usize) -> f64, job: &Job) -> Result<Verdict> {
+/// Judges a claim that it fits `b`. Each row's terms count as `floor` more, and `slack` gives what a column's
+/// equation may miss by in any case.
+pub fn verify(
+    a: MatRef,
+    (b, floor): (&[f64], f64),
+    claim: &Claim,
+    slack: impl Fn(usize) -> f64,
+    job: &Job,
+) -> Result<Verdict> {
     let mut imbalance = vec![0.0; a.cols];
-    let Some(drift) = vectorized!(|s| check_rows(s, a, target, claim, &mut imbalance, job))? else {
+    let Some(drift) = vectorized!(|s| check_rows(s, a, (b, floor), claim, &mut imbalance, job))? else {
         return Ok(Verdict::RowFails);
     };
     for (j, imbalance) in imbalance.iter().enumerate() {
@@ -55,15 +63,15 @@ pub fn verify(a: MatRef, target: &Target, claim: &Claim, slack: impl Fn(usize) -
 fn check_rows<S: Simd>(
     s: S,
     a: MatRef,
-    target: &Target,
+    (b, floor): (&[f64], f64),
     claim: &Claim,
     imbalance: &mut [f64],
     job: &Job,
 ) -> Result<Option<f64>> {
     let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
-    let (tolerance, smallest) = (Pack::<S>::splat(s, 1.0 / ROW_TOLERANCE), Pack::<S>::splat(s, target.smallest));
+    let (tolerance, floor) = (Pack::<S>::splat(s, 1.0 / ROW_TOLERANCE), Pack::<S>::splat(s, floor));
     let (mut drift, mut largest_dual, mut scratch) = (zero, one, [0.0; CHUNK]);
-    let chunks = target.values.data.chunks(CHUNK).zip(claim.residuals.chunks(CHUNK)).zip(claim.dual.chunks(CHUNK));
+    let chunks = b.chunks(CHUNK).zip(claim.residuals.chunks(CHUNK)).zip(claim.dual.chunks(CHUNK));
     for (chunk, ((b, residuals), dual)) in chunks.enumerate() {
         job.check_if_large(CHUNK * a.cols)?;
         let (start, needed) = (chunk * CHUNK, &mut scratch[..b.len()]);
@@ -74,7 +82,7 @@ fn check_rows<S: Simd>(
             let (b, fit) = (Pack::<S>::load(s, b, at), Pack::<S>::load(s, needed, at));
             let (residual, dual) = (Pack::<S>::load(s, residuals, at), Pack::<S>::load(s, dual, at));
             let miss = (b - fit - residual).abs() + (residual.abs() - residual * dual);
-            let terms = miss * tolerance - b.abs() - smallest;
+            let terms = miss * tolerance - b.abs() - floor;
             terms.store(needed, at);
             shortfall = shortfall.max(terms - fit.abs());
             // This sum is also what a NaN shows in.

@@ -3,9 +3,8 @@
 use super::design::Route;
 use super::polish::Equations;
 use super::problem::{End, Problem, Work};
-use super::proof::{Claim, ROW_TOLERANCE, Verdict, add_terms, verify};
+use super::proof::{Claim, ROW_TOLERANCE, UNDERFLOW, Verdict, verify};
 use super::simplex::Patience;
-use super::target::ROUNDING;
 use super::{Design, Target, screening, simplex};
 use crate::linalg::products::{add_scaled, norm1, scale, times};
 use crate::linalg::{Buffer, Conditioned, Matrix, padded};
@@ -13,13 +12,15 @@ use crate::runtime::Job;
 use crate::{Error, Result};
 
 /// Solves in one basis: the fast one, and then from where each ended. One gains up to sixteen digits.
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 8;
+/// An objective within this share of the target's norm may be the rounding of an exact fit.
+const EXACT_FIT: f64 = 4.0 * f64::EPSILON;
 /// An answer is polished unless its coefficients reach its objective to this share.
 const POLISH_DRIFT: f64 = 1e-11;
 /// Past this share the objective is given as they reach it. Up to it, the solver's is the more accurate.
 const REPORTED_DRIFT: f64 = 1e-7;
-/// Past this share of the target's norm, another basis may have coefficients that do better.
-const RIVAL_DRIFT: f64 = 1e-6;
+/// Past this share of the values that are fitted, another basis may have coefficients that do better.
+const RIVAL_DRIFT: f64 = 2e-3;
 /// Past this share, the coefficients are no answer, whatever they were before they were rounded.
 const USELESS_DRIFT: f64 = 0.05;
 
@@ -35,6 +36,7 @@ pub struct Fit {
     pub dual: Buffer<f64>,
     /// The number of independent columns.
     pub rank: usize,
+    /// What it took.
     pub effort: Effort,
 }
 
@@ -66,12 +68,10 @@ impl Design<'_> {
         for route in self.routes {
             (solver.route, solver.basis) = (route, self.basis(route, job)?);
             let Some((claim, drift)) = solver.prove()? else { continue };
-            if drift <= USELESS_DRIFT * target.norm
-                && best.as_ref().is_none_or(|(best, _)| claim.objective < best.objective)
-            {
+            if drift <= USELESS_DRIFT && best.as_ref().is_none_or(|(best, _)| claim.objective < best.objective) {
                 best = Some((claim, route));
             }
-            if drift <= RIVAL_DRIFT * target.norm {
+            if drift <= RIVAL_DRIFT {
                 break;
             }
         }
@@ -111,7 +111,7 @@ fn unproven(design: &Design) -> Error {
     let a = design.matrix();
     Error::Unproven(format!(
         "no route through the solver reached a proven optimum of a {}×{} regression. Its columns may be too nearly \
-         dependent: leave some out, or centre and scale them",
+         dependent, or its rows too different in size",
         a.rows, a.cols
     ))
 }
@@ -131,22 +131,37 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
-    /// A proven claim by the current route, and how far its coefficients drift from the true optimum.
+    /// A proven claim by the current route, and the share of the fitted values that rounding its coefficients costs.
     fn prove(&mut self) -> Result<Option<(Claim, f64)>> {
         let a = self.design.matrix();
         let (mut x, mut remainder, mut unpolished) = (vec![0.0; a.cols], None, None);
-        for _ in 0..ROUNDS {
-            let (mut claim, rows) = self.solve(x, remainder.as_ref())?;
+        for round in 0..ROUNDS {
+            let (mut claim, mut rows) = self.solve(x, remainder.as_ref())?;
             if let Verdict::Proven { drift } = self.judge(&mut claim)? {
                 if drift <= POLISH_DRIFT * claim.objective + ROW_TOLERANCE * self.target.norm {
-                    return Ok(Some((claim, drift)));
+                    return Ok(Some((claim, 0.0)));
                 }
                 let copy = |values: &[f64]| Buffer::copy_of(values);
                 let (residuals, dual) = (copy(&claim.residuals), copy(&claim.dual));
                 unpolished = Some(Claim { x: claim.x.clone(), residuals, dual, objective: claim.objective });
             }
 
-            let used = self.basis.map_or_else(|| (0..a.cols).collect(), Conditioned::independent_columns);
+            if round == 0
+                && claim.residuals.iter().zip(&*claim.dual).any(|(residual, dual)| residual * dual < residual.abs())
+                && let Some(whole) = self.target.unclamped()
+            {
+                // The fit follows a value that was taken for an outlier.
+                (x, remainder) = (vec![0.0; a.cols], Some(whole));
+                continue;
+            }
+
+            let used: Vec<usize> = self.basis.map_or_else(|| (0..a.cols).collect(), Conditioned::independent_columns);
+            if rows.len() < used.len() {
+                // Huge rows that balance each other stay out of the vertex, though they are fitted.
+                let fitted =
+                    |row: &u32| self.design.huge_rows()[*row as usize] && claim.residuals[*row as usize] == 0.0;
+                rows.extend((0..a.rows as u32).filter(|row| fitted(row) && !rows.contains(row)).collect::<Vec<_>>());
+            }
             let equations = Equations::new(a, rows, self.design.balanced(used), self.job)?;
             let residuals = equations.solve(self.target, &mut claim.x);
             if !norm1(&residuals.data).is_finite() {
@@ -160,7 +175,14 @@ impl Solver<'_> {
             }
             claim.objective = norm1(&claim.residuals);
             let mut verdict = self.judge(&mut claim)?;
-            if verdict == Verdict::ColumnFails {
+            if verdict == Verdict::RowFails {
+                // A row that is too small for the solver to see has the wrong sign, and too little weight to matter.
+                let rows = residuals.data.iter().zip(claim.dual.iter_mut()).filter(|(residual, _)| **residual != 0.0);
+                rows.for_each(|(residual, dual)| *dual = residual.signum());
+                claim.residuals.copy_from_slice(&residuals.data);
+                claim.objective = norm1(&claim.residuals);
+            }
+            if !matches!(verdict, Verdict::Proven { .. }) {
                 equations.balance(&mut claim.dual);
                 verdict = self.judge(&mut claim)?;
             }
@@ -213,9 +235,33 @@ impl Solver<'_> {
     /// The verdict on a claim, which becomes that of an exact fit if its residuals are only the rounding of one.
     fn judge(&self, claim: &mut Claim) -> Result<Verdict> {
         let (design, rows) = (self.design, self.target.values.rows);
-        let check =
-            |claim: &Claim| verify(design.matrix(), self.target, claim, |j| design.slack(self.route, j), self.job);
-        if claim.objective <= ROUNDING * self.target.norm {
+        let (b, slack) = (&self.target.values.data[..], |j| design.slack(self.route, j));
+        let check = |claim: &Claim| match verify(
+            design.matrix(),
+            (b, self.target.smallest.max(UNDERFLOW)),
+            claim,
+            slack,
+            self.job,
+        )? {
+            Verdict::RowFails if design.is_normwise(self.route) => {
+                let fitted: f64 = b.iter().zip(&*claim.residuals).map(|(b, residual)| (b - residual).abs()).sum();
+                // A caller's huge row must not excuse the others, so the last resort goes by the objective too.
+                let most = if self.route == Route::Truncated && !design.is_normwise(Route::Gram) {
+                    claim.objective
+                } else {
+                    f64::MAX
+                };
+                verify(
+                    design.matrix(),
+                    (b, (fitted + self.target.norm).min(most) / rows as f64),
+                    claim,
+                    slack,
+                    self.job,
+                )
+            }
+            verdict => Ok(verdict),
+        };
+        if claim.objective <= EXACT_FIT * self.target.norm {
             let zeros = || Matrix::zeros(rows, 1).data;
             let exact = Claim { x: claim.x.clone(), residuals: zeros(), dual: zeros(), objective: 0.0 };
             if let verdict @ Verdict::Proven { .. } = check(&exact)? {
@@ -230,19 +276,18 @@ impl Solver<'_> {
     /// objective, and that cost. A huge row is a constraint, which nothing in `f64` meets to more than its rounding.
     fn as_reached(&self, mut claim: Claim) -> (Claim, f64) {
         let (a, huge) = (self.design.matrix(), self.design.huge_rows());
-        let (mut reached, mut rounding) = (Buffer::scratch(a.stride()), Matrix::zeros(a.rows, 1).data);
+        // The target's norm leaves out outliers, but a fit may have to follow them: in usual rows, and in huge ones.
+        let (mut reached, mut change, mut fitted) = (Buffer::scratch(a.stride()), 0.0, [self.target.norm, 0.0]);
         times(a, &claim.x, &mut reached);
-        add_terms(&mut rounding, ROUNDING, a, 0, &claim.x);
-        for (row, (reached, claimed)) in reached[..a.rows].iter_mut().zip(claim.residuals.iter_mut()).enumerate() {
-            *claimed = if huge[row] && claimed.abs() <= rounding[row] { 0.0 } else { *claimed };
-            *reached = if huge[row] { *claimed } else { self.target.values.data[row] - *reached };
+        for (row, (reached, &claimed)) in reached[..a.rows].iter_mut().zip(&*claim.residuals).enumerate() {
+            let b = self.target.values.data[row];
+            fitted[usize::from(huge[row])] += b.abs().min(reached.abs());
+            *reached = if huge[row] { claimed } else { b - *reached };
+            change += reached.abs() - claimed.abs();
         }
-        claim.objective = norm1(&claim.residuals);
-        let change = reached.iter().zip(&*claim.residuals).map(|(reached, claimed)| reached.abs() - claimed.abs());
-        let drift = change.sum::<f64>().abs();
-        if drift > REPORTED_DRIFT * claim.objective + ROW_TOLERANCE * self.target.norm {
+        if change.abs() > REPORTED_DRIFT * claim.objective + ROW_TOLERANCE * fitted[0] {
             (claim.objective, claim.residuals) = (norm1(&reached), reached);
         }
-        (claim, drift)
+        (claim, change.abs() / (fitted[0] + fitted[1]))
     }
 }

@@ -8,12 +8,14 @@ use crate::linalg::{Buffer, Magnitudes, Matrix};
 /// A value this many times the median is as much an outlier as any larger, and the solver sees it clamped. A
 /// residual's size does not matter while it keeps its sign, and beside 1e300 the other values would underflow.
 const WILD: f64 = power_of_two(30);
+/// Outliers stand apart if nothing lies within this factor below the limit.
+const APART: f64 = power_of_two(12);
 /// The largest value is kept in this range, so that no sum overflows and no rounding underflows.
 const RANGE: [f64; 2] = [power_of_two(-300), power_of_two(900)];
 /// Zeros start this far from zero, as a share of the smallest other value. They would tie otherwise.
 const ZERO_DITHER: f64 = power_of_two(-70);
 /// A residual within this share of its row's value is that value's rounding.
-pub const ROUNDING: f64 = 4.0 * f64::EPSILON;
+const ROUNDING: f64 = 0.5 * f64::EPSILON;
 
 /// A right-hand side, prepared for any number of matrices.
 pub struct Target {
@@ -42,8 +44,15 @@ impl Target {
             scale(&mut values.data, factor);
             sizes = Magnitudes::of(&values.data);
         }
-        let limit = sizes.wild_above(&values.data[..values.rows], WILD);
+        // Values that reach the limit by degrees, as under steep weights, are the data and not its outliers.
+        let is_apart = |limit: &f64| !values.data.iter().any(|value| (limit / APART..=*limit).contains(&value.abs()));
+        let limit = sizes.wild_above(&values.data[..values.rows], WILD).filter(is_apart);
         Ok(Self::clamped(values, factor, sizes, limit))
+    }
+
+    /// The same values as a remainder that is not clamped, unless they never were.
+    pub(super) fn unclamped(&self) -> Option<Self> {
+        self.limit.map(|_| Self::clamped(self.values.view().convert(), 1.0, Magnitudes::of(&self.values.data), None))
     }
 
     /// What a point leaves to fit, where the largest residual with the wrong sign has the size `violation`.

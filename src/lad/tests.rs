@@ -68,12 +68,11 @@ fn the_proof_rejects_each_kind_of_wrong_claim() {
     let (a, b) = (random.matrix(700, 4), random.matrix(700, 1));
     let Fit { coef, residuals, dual, objective, .. } = fit(a.view().convert(), &b.data[..700]);
     let (held, free) = (dual.iter().position(|y| y.abs() < 1.0).unwrap(), dual.iter().position(|&y| y == 1.0).unwrap());
-    let target = Target::new(b).unwrap();
     let judge = |spoil: &dyn Fn(&mut Claim)| {
         let (residuals, dual) = (Buffer::copy_of(&residuals), Buffer::copy_of(&dual));
         let mut claim = Claim { x: coef.clone(), residuals, dual, objective };
         spoil(&mut claim);
-        verify(a.view(), &target, &claim, |_| 0.0, &Job::sequential()).unwrap()
+        verify(a.view(), (&b.data, 0.0), &claim, |_| 0.0, &Job::sequential()).unwrap()
     };
     at_every_level(|| {
         assert!(matches!(judge(&|_| ()), Verdict::Proven { drift } if drift < 1e-12));

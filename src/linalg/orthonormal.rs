@@ -5,7 +5,7 @@
 //! whose remainders the next round sees at full precision. A remainder as small as the rounding
 //! in its own terms is a dependent column.
 
-use super::products::{add_packed, gram, product};
+use super::products::{add_packed, add_scaled, gram, product};
 use super::scaled::diagonal_roots;
 use super::simd::vectorized;
 use super::{MatRef, Matrix, Scaled, compensated};
@@ -29,6 +29,7 @@ pub const OUTWEIGHS: f64 = 1e3;
 
 /// A nearly orthonormal basis of a matrix's column space.
 pub struct Conditioned {
+    /// One column for each independent one.
     pub basis: Matrix,
     /// `basis = matrix · transform`. The rows for dependent columns are zero.
     pub transform: Matrix,
@@ -76,8 +77,10 @@ fn find_basis(input: &Scaled, precision: f64, plain_cancellation: f64, job: &Job
             let open = if round == 0 { allowed.clone() } else { (0..transform.cols).collect() };
             let step = eliminate(products.as_ref().unwrap_or(&input.products), open, &floors, job)?;
             for (column, dependence) in &step.dependent {
-                let dependence = product(transform.view(), dependence.view(), job)?;
-                let weight = |j: usize| dependence.col(0)[j].abs() * lengths[j];
+                job.check_if_large(transform.data.len())?;
+                let mut in_input = vec![0.0; matrix.cols];
+                dependence.iter().for_each(|&(j, factor)| add_scaled(&mut in_input, factor, transform.col(j)));
+                let weight = |j: usize| in_input[j].abs() * lengths[j];
                 let heaviest = allowed.iter().copied().max_by(|&a, &b| weight(a).total_cmp(&weight(b)));
                 if let Some(heaviest) = heaviest.filter(|&j| weight(j) > OUTWEIGHS * weight(sources[*column])) {
                     allowed.retain(|&j| j != heaviest);
@@ -130,8 +133,8 @@ struct Step {
     unit: usize,
     /// The current column that each new one comes from.
     taken: Vec<usize>,
-    /// The current columns that are left out, each with the combination that makes it vanish.
-    dependent: Vec<(usize, Matrix)>,
+    /// The current columns that are left out, each with the terms of the combination that makes it vanish.
+    dependent: Vec<(usize, Vec<(usize, f64)>)>,
 }
 
 /// Pivoted Gram–Schmidt on the `waiting` ones of the columns whose Gram matrix is `products`, and whose
@@ -200,6 +203,7 @@ fn eliminate(products: &Matrix, mut waiting: Vec<usize>, floors: &[f64], job: &J
             *to = factor * from;
         }
     });
-    let dependent = left_out.into_iter().map(|j| (j, Matrix::column(&combination.col(j)[..size]))).collect();
+    let terms = |j: usize| combination.col(j).iter().copied().enumerate().filter(|term| term.1 != 0.0).collect();
+    let dependent = left_out.into_iter().map(|j| (j, terms(j))).collect();
     Ok(Step { columns, unit, taken: taken.into_iter().map(|(j, _)| j).collect(), dependent })
 }
