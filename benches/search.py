@@ -56,6 +56,8 @@ def main() -> None:
     against_peers(
         "Yale, 30% masked at random", index, queries, 100, mask=np.random.default_rng(0).random((192, 168)) > 0.3
     )
+    spiked = np.where(np.arange(32_256).reshape(192, 168) == 16_000, 1e17, queries)
+    against_peers("Yale, a spike of 1e17", index, spiked, 500)
     against_peers("Gaussian", *workloads.gaussian(), 100)
     against_peers("Gaussian, n = 20,000, D = 64, rank 3", *workloads.gaussian(20_000, 64, 3), None)
     others = [
@@ -99,6 +101,11 @@ def main() -> None:
     for name, (hard, points) in worst_inputs().items():
         pairs = [once(hard.distances, point, threads=1) / once(hard.search, point, threads=1) for point in points]
         row(name, *at_least(float(np.median(pairs)), 0.8))
+    large, (point,) = workloads.gaussian(400_000, 8, 2, 1)
+    half = ratio(
+        lambda: np.argsort(large.distances(point, threads=1)), partial(large.search, point, 200_000, threads=1)
+    )
+    row("half of the gallery, n = 400,000, against `distances` and a sort", *at_least(half, 1))
 
 
 def patches() -> None:

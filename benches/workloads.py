@@ -47,13 +47,13 @@ class Images:
 
 @cache
 def yale(shape: tuple[int, int] | None = None) -> Images:
-    return Images(*load_images(data() / "CroppedYale", shape, "*Ambient*")[:2])
+    return Images(*load_images(data() / "CroppedYale", shape, ["*Ambient*", "*.bad"])[:2])
 
 
 @cache
 def yale_lights() -> tuple[Array, Array, Array]:
     """For each image: whether its light is moderate, the degrees between light and camera, and the light's number."""
-    paths = load_images(data() / "CroppedYale", (8, 8), "*Ambient*")[2]
+    paths = load_images(data() / "CroppedYale", (8, 8), ["*Ambient*", "*.bad"])[2]
     azimuth, elevation = np.array([re.findall(r"[AE]([+-]\d+)", path.name) for path in paths], float).T
     angle = np.degrees(np.arccos(np.cos(np.radians(azimuth)) * np.cos(np.radians(elevation))))
     return (

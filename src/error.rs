@@ -11,11 +11,13 @@ pub enum Error {
     /// A label, already formatted, that the index does not hold.
     #[error("label {0} is not in the index")]
     UnknownLabel(String),
-    /// A file is not an index that this release can trust.
+    /// The `file` is not an index that this release can trust, because of the `problem`.
     #[error("{file}: {problem}")]
+    #[allow(missing_docs)]
     BadFile { file: String, problem: String },
-    /// The operating system refused a file operation.
+    /// The operating system refused an operation on `path`, for the reason `source`.
     #[error("{}: {source}", path.display())]
+    #[allow(missing_docs)]
     Io { path: PathBuf, source: std::io::Error },
     /// The numerics found no answer that they can vouch for.
     #[error("{0}")]

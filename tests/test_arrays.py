@@ -124,5 +124,5 @@ def test_wrong_shapes_show_both(rng):
 
 def test_import_brings_nothing_heavy():
     loaded = run_python("import sys, l1query; print(*sys.modules)").split()
-    heavy = {"PIL", "imagecodecs", "tifffile", "typer", "rich", "scipy", "sklearn", "matplotlib", "dask"}
+    heavy = {"PIL", "simplejpeg", "imagecodecs", "tifffile", "typer", "rich", "scipy", "sklearn", "matplotlib", "dask"}
     assert not heavy & set(loaded)

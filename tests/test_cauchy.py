@@ -129,18 +129,18 @@ def test_tuning_holds_on_fresh_queries(rng, recall):
     assert np.mean(index.nearest(queries[300:], method="cauchy") == index.nearest(queries[300:])) >= recall - 0.02
 
 
-@pytest.mark.filterwarnings("ignore:the exact method is faster")
+@pytest.mark.filterwarnings("ignore:the exact method is faster", "ignore:.*too few")
 def test_the_held_back_queries_choose_nothing(rng):
-    bases, held_back = rng.normal(size=(60, 3, 2000)), np.random.default_rng(0).permutation(300)[:100]
-    index, queries = Index(bases), bases[rng.integers(60, size=300)].sum(axis=1)
-    easy = index.tune(queries, 0.9)
-    # Noise has no clear winner, so the sketch that suits the others misses it.
-    queries[held_back] = rng.normal(size=(100, 2000))
-    hard = index.tune(queries, 0.9)
-    assert (hard.dim, hard.trials, hard.candidates) == (easy.dim, easy.trials, easy.candidates)
-    found = index.nearest(queries[held_back], method="cauchy") == index.nearest(queries[held_back])
-    assert (easy.recall, hard.recall) == (1, found.mean())
-    assert hard.recall < 0.5
+    bases = rng.normal(size=(60, 3, 2000))
+    index, recalls = Index(bases), []
+    for noisy in range(1, 4):
+        queries = bases[rng.integers(60, size=40)].sum(axis=1)
+        # Noise has no clear winner. One of these three places is held back, and there the sketch takes no notice.
+        queries[noisy] = rng.normal(size=2000)
+        tuned = index.tune(queries, 1)
+        missed = index.nearest(queries[noisy], method="cauchy") != index.nearest(queries[noisy])
+        recalls.append((tuned.recall, missed))
+    assert sorted(recalls) == [(12 / 13, True), (1, False), (1, False)]
 
 
 @pytest.mark.filterwarnings("ignore:the exact method is faster")

@@ -61,6 +61,15 @@ def test_results_are_those_of_one_index(client, index, probes, tmp_path, rng):
     assert_same_hits(sharded.search(dask.array.from_array(queries, (7, 20, 40)), 2), index.search(queries, 2))
     np.testing.assert_array_equal(sharded.nearest(queries), index.nearest(queries))
     assert sharded.nearest(queries[2]) == 1
+    for options in [{}, {"among": [9, -1, 1, 9]}, {"among": []}, {"mask": np.tri(40)}]:
+        np.testing.assert_array_equal(sharded.distances(queries, **options), index.distances(queries, **options))
+    np.testing.assert_array_equal(sharded.ranks, index.ranks)
+    np.testing.assert_array_equal(sharded.basis(-3), index.basis(-3))
+    np.testing.assert_array_equal(sharded.explain(queries[2], 7).residual, index.explain(queries[2], 7).residual)
+    spiked = np.where(np.arange(1600).reshape(40, 40) == 821, 1e30, probes[0][::4])
+    assert_same_hits(sharded.search(spiked, 3), index.search(spiked, 3))
+    with pytest.raises(ValueError, match="needs one index"):
+        sharded.search(queries, method="cauchy")
     for radius in (0, index.search(queries[2], 4).distances[-1], np.inf):
         assert_same_hits(sharded.within(queries[2], radius), index.within(queries[2], radius))
     with pytest.raises(UnknownLabelError):

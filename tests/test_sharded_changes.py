@@ -18,7 +18,7 @@ import pytest
 from distributed import Client, LocalCluster
 from helpers import run_python, start_python, write_folder
 from l1query import Index, load_images
-from l1query.distributed import ShardedIndex, _cache, _gallery, build_shards, local_client
+from l1query.distributed import ShardedIndex, _cache, build_shards, local_client
 from shares import on_share
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses signals, /proc and LD_PRELOAD")
@@ -55,6 +55,14 @@ def folder(client, photos, tmp_path):
         index.threshold = 7
         index.save_threshold()
     return folder
+
+
+def test_linked_shards_are_not_rebuilt_in_the_open(client, photos, folder, tmp_path):
+    shard = folder / "shard-0000.l1q"
+    shard.symlink_to(shard.rename(tmp_path / "private"))
+    with pytest.raises(OSError, match="is a link"):
+        build_shards(photos, folder, 2, client, overwrite=True)
+    assert state(folder, client)[0] == 4
 
 
 def state(folder, client):
@@ -238,8 +246,10 @@ def test_a_search_on_a_share_starts_again_when_a_shard_goes_under_it(folder, vie
         assert index.nearest(views[0, 0]) == "new"
 
 
-def test_one_shards_long_label_does_not_widen_the_rest():
-    labels = _gallery._joined([np.arange(1000).astype("U3"), np.array(["x" * 4096])])
+def test_one_shards_long_label_does_not_widen_the_rest(client, tmp_path):
+    for name, labels in [("a", np.arange(1000).astype(str)), ("b", ["x" * 4096])]:
+        Index(np.ones((len(labels), 1, 4)), labels).save(tmp_path / name)
+    labels = ShardedIndex(tmp_path, client).labels
     assert (labels.nbytes < 10_000, labels[[5, -1]].tolist()) == (True, ["5", "x" * 4096])
 
 

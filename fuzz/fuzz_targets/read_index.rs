@@ -2,17 +2,19 @@
 
 #![no_main]
 
+use l1query::array::Dense;
 use l1query::index::{Gallery, file};
+use l1query::recognize::Recognize;
 use l1query::runtime::Job;
-use l1query::search::{Batch, Goal, Search, for_each_projected, occlusion};
+use l1query::search::{Batch, Found, Goal, Scope, Search, SketchScan, ask};
 use safetensors::SafeTensors;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let job = Job::sequential();
     drop(file::from_bytes(bytes, "raw", &job));
     // Checksums stop nearly every mutation at the door, so also try it with them put right.
-    if let Some(gallery) = forged(bytes).and_then(|forged| file::from_bytes(&forged, "forged", &job).ok()) {
-        exercise(&gallery, &job);
+    if let Some((gallery, notes)) = forged(bytes).and_then(|forged| file::from_bytes(&forged, "forged", &job).ok()) {
+        exercise(&gallery, notes, &job);
     }
 });
 
@@ -41,23 +43,25 @@ fn forged(bytes: &[u8]) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-fn exercise(gallery: &Gallery, job: &Job) {
+fn exercise(gallery: &Gallery, notes: file::Notes, job: &Job) {
     let mut copy = Vec::new();
     let keep = |piece: &[u8]| {
         copy.extend_from_slice(piece);
         Ok(())
     };
-    file::Writer::new(gallery).write(keep, job).expect("a loaded index can be written");
+    file::Writer::new(gallery, notes).write(keep, job).expect("a loaded index can be written");
     file::from_bytes(&copy, "copy", job).expect("and read again");
 
-    let Some(ladder) = gallery.ladder().filter(|ladder| ladder.rows(0) < 1 << 16) else { return };
-    let read =
-        |_, values: &mut [f64]| values.iter_mut().enumerate().for_each(|(at, value)| *value = (at * at % 17) as f64);
-    let batch = Batch { count: 1, first: 0, read: &read, mask: &|_| None, name: &|_, _| String::new() };
-    let (query, all) = (batch.query(0, ladder, 0).expect("it is finite"), Vec::from_iter(0..gallery.labels().len()));
-    if let Ok(outcome) = Search::new(gallery, &query, Goal::nearest(2), job).and_then(|search| search.run(&all, None)) {
-        assert_eq!(outcome.ranked(Goal::nearest(2)).found.len(), all.len().min(2));
+    let Some(shape) = gallery.catalog().shape().filter(|shape| shape.iter().product::<usize>() < 1 << 16) else {
+        return;
+    };
+    let values: Vec<f64> = (0..shape.iter().product()).map(|at: usize| (at * at % 17) as f64).collect();
+    let (query, all) =
+        (Dense { shape, values: &values }, Scope::new(gallery.catalog(), None).expect("no label is named"));
+    let (batch, k) = (Batch::new(&query), 2.try_into().expect("it is not zero"));
+    if let Ok([Found::Hits(hits, _)]) = ask(gallery, &Search::exact(Goal::Nearest(k)), batch, &all, job).as_deref() {
+        assert_eq!(hits.len(), all.count().min(2));
     }
-    drop(for_each_projected(gallery, &all, &batch, job, |_, _| Ok(())));
-    drop(occlusion::find_mask(&query, gallery.max_rank(), gallery, &all, job));
+    drop(ask(gallery, &SketchScan, batch, &all, job));
+    drop(ask(gallery, &Recognize::Images { k, threshold: 1.0 }, batch, &all, job));
 }

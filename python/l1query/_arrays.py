@@ -1,6 +1,6 @@
 """Turning what callers pass into plain arrays and lists, or refusing it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,7 +43,7 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} holds a number too large for float64") from None
 
 
-def read_pictures(value: Any, shape: tuple[int, ...] | None = None) -> Any:
+def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
     """`value` with its Pillow images as levels, for an index of `shape`. Anything else is returned as it is.
 
     Unless `shape` is that of a grey or an RGB picture, they are in colour if any of them has colour channels.
@@ -52,7 +52,7 @@ def read_pictures(value: Any, shape: tuple[int, ...] | None = None) -> Any:
         return value
     from ._images._pillow import has_levels, is_colored
 
-    if shape is not None and len(shape) > 1 and shape[2:] in ((), (3,)):
+    if shape is not None and len(shape) > 1 and tuple(shape[2:]) in ((), (3,)):
         color = len(shape) == 3
     else:
         color = any(map(is_colored, images))
@@ -112,11 +112,6 @@ def as_real(value: object, name: str) -> NDArray[Any]:
     return array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
 
 
-def epsilon(array: NDArray[Any]) -> float:
-    """The relative spacing of the values in `array`. Whole numbers are exact."""
-    return float(np.finfo(array.dtype if array.dtype.kind == "f" else np.float64).eps)
-
-
 def as_mask(mask: object) -> NDArray[Any] | None:
     """`mask` as an array of bools."""
     if mask is None:
@@ -135,38 +130,20 @@ def as_labels(labels: Labels) -> list[Any]:
     return list(listed) if isinstance(listed, Iterable) and not isinstance(listed, str | bytes) else [listed]
 
 
-def as_stacks(bases: object) -> list[tuple[NDArray[Any], float]]:
-    """`bases` as arrays of shape (n, r, *shape), each with its precision."""
+def as_stacks(bases: object) -> list[NDArray[Any]]:
+    """`bases` as arrays of shape (n, r, *shape)."""
     if isinstance(bases, Iterable) and not hasattr(bases, "shape") and not isinstance(bases, str | bytes):
-        stacks = [as_array(basis, f"bases[{at}]")[np.newaxis] for at, basis in enumerate(bases)]
-    elif isinstance(bases, np.ndarray) and bases.dtype.kind == "O" and bases.ndim == 1:
+        return [as_array(basis, f"bases[{at}]")[np.newaxis] for at, basis in enumerate(bases)]
+    if isinstance(bases, np.ndarray) and bases.dtype.kind == "O" and bases.ndim == 1:
         return as_stacks(list(bases))
-    else:
-        stacks = [as_array(bases, "bases")]
-    stacks = [stack for stack in stacks if stack.shape[:1] != (0,)]
-    for stack in stacks:
-        if stack.ndim < 3:
-            raise ValueError(
-                f"bases must be (n, r, *shape), or a list of (r, *shape) arrays, but a basis has shape "
-                f"{stack.shape[1:]}. For a single basis, pass [basis]"
-            )
-    return [(stack, epsilon(stack)) for stack in stacks]
+    return [stack for stack in [as_array(bases, "bases")] if stack.shape[:1] != (0,)]
 
 
-def labels_for(count: int, y: Labels) -> list[Any]:
-    """`y` as one label for each of `count` samples."""
+def sample_labels(X: object, y: Labels) -> list[Any]:
+    """`y` as a list with a label for each sample of `X`."""
+    check_paired(X, y, ("X", "y"))
     labels = as_labels(y)
-    if len(labels) != count:
-        raise ValueError(f"y must have one label per sample, but there are {count} samples and {len(labels)} labels")
     for label in {type(label): label for label in labels}.values():
         if isinstance(label, bool) or not isinstance(label, int | str | np.integer):
             raise TypeError(f"y must be a flat sequence of ints or strings, but it holds {label!r}")
     return labels
-
-
-def group_by_label(count: int, y: Labels) -> dict[Label, list[int]]:
-    """The positions of each label's samples, with the labels sorted."""
-    groups: dict[Label, list[int]] = {}
-    for at, label in enumerate(labels_for(count, y)):
-        groups.setdefault(label, []).append(at)
-    return dict(sorted(groups.items(), key=lambda group: (isinstance(group[0], str), group[0])))

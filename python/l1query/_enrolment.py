@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ._index import Index
 from ._progress import Reporter
-from ._recognition import Recognizer
+from ._queries import Searchable
 
 # Enough to place a 5% threshold to about one point.
 _CALIBRATION_SAMPLES = 600
@@ -40,7 +40,7 @@ def enrol(
 
 
 def calibrate(
-    index: Recognizer, source: Source, false_accept: float, threads: int | None, report: Reporter | None
+    index: Searchable, source: Source, false_accept: float, threads: int | None, report: Reporter | None
 ) -> int:
     """Calibrate on an even spread of the samples, and return how many that was."""
     samples = [(label, item) for label, items in source.groups.items() for item in items]

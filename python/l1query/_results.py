@@ -46,8 +46,7 @@ class Hits(_Summarised):
     stats: Stats
 
     @classmethod
-    def from_core(cls, found: tuple[NDArray[Any], Floats, int, int]) -> Self:
-        labels, distances, bounds, regressions = found
+    def from_core(cls, labels: NDArray[Any], distances: Floats, bounds: int, regressions: int) -> Self:
         return cls(labels, distances, Stats(bounds, regressions))
 
 

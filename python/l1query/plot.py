@@ -5,23 +5,20 @@ A figure shows itself as the last value of a notebook cell, and `figure.savefig(
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import as_array, read_pictures
 from ._errors import needs_extra
+from ._queries import Searchable
 from ._results import Explanation, Recognition
 from ._text import printable
 
 with needs_extra("plot", "matplotlib"):
     import matplotlib.figure
     from matplotlib.axes import Axes
-
-if TYPE_CHECKING:
-    from ._index import Index
-    from .distributed import ShardedIndex
 
 __all__ = ["Figure", "accuracy", "examples", "explanation"]
 
@@ -38,7 +35,7 @@ class Figure(matplotlib.figure.Figure):
 
 
 def explanation(
-    index: "Index | ShardedIndex",
+    index: Searchable,
     image: ArrayLike,
     who: Recognition | None = None,
     *,

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._arrays import Floats, as_array
+from ._core import Question
 from ._errors import needs_extra
-from ._index import Index, Method, is_cauchy
+from ._index import Index
+from ._queries import Method
 
 with needs_extra("sklearn", "scikit-learn"):
     from joblib import effective_n_jobs
@@ -76,7 +78,8 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Make one subspace per class."""
-        cauchy = is_cauchy(self.method, None)
+        # This refuses an unknown method now, not at the first prediction.
+        Question.winner(self.method, None)
         if not isinstance(self.rank, int | np.integer) or self.rank < 1:
             raise ValueError(f"rank must be a whole number of at least 1, not {self.rank!r}")
         flat, own_shape = _flattened(X)
@@ -89,7 +92,7 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         classes, positions = np.unique(targets, return_inverse=True)
         rank, threads = min(self.rank, samples.shape[1] - 1), effective_n_jobs(self.n_jobs)
         index = Index.from_samples(samples.reshape(-1, *shape), positions, rank, threads=threads)
-        if cauchy:
+        if self.method == "cauchy":
             seed = self.random_state
             if not isinstance(seed, int | np.integer):
                 seed = check_random_state(seed).randint(2**31 - 1)

@@ -12,11 +12,19 @@ use crate::{Error, Result};
 /// The number type of stored values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Precision {
+    /// `f32`.
     Single,
+    /// `f64`.
     Double,
 }
 
 impl Precision {
+    /// Whether a gallery with such bases stores `level` of its ladder. Level 1 is an eighth of an `f64` basis, but
+    /// would be a quarter of an `f32` one.
+    pub(crate) fn stores(self, level: usize) -> bool {
+        level != 1 || self == Self::Double
+    }
+
     /// Bytes per value.
     pub fn size(self) -> usize {
         match self {

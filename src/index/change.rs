@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::catalog::{remove_positions, rising};
 use super::grouping::{ENOUGH_SUBSPACES, learn_order};
-use super::{Block, DEFAULT_CANDIDATES, Gallery, Label, Ladder, Sketch, Subspace, Vectors, label};
+use super::subspace::Vectors;
+use super::{Block, DEFAULT_CANDIDATES, Gallery, Label, Ladder, Sketch, Subspace, label};
 use crate::error::{require, show_shape};
 use crate::linalg::padded;
 use crate::runtime::{Job, memory};
@@ -12,7 +14,7 @@ use crate::{Result, cauchy, limits};
 /// New subspaces, still as the caller holds them.
 pub struct Enrolment<'a> {
     /// The shape of one vector.
-    pub shape: Vec<usize>,
+    pub shape: &'a [usize],
     pub labels: Vec<Label>,
     /// The most vectors that any of them is given by.
     pub most_vectors: usize,
@@ -25,7 +27,7 @@ pub struct Enrolment<'a> {
 }
 
 /// A change that is ready to apply to the gallery that it was prepared on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Change {
     ladder: Option<Arc<Ladder>>,
     sketch: Option<Sketch>,
@@ -38,10 +40,8 @@ pub struct Change {
 }
 
 impl Gallery {
-    /// Prepares to add subspaces.
-    pub fn prepare_add(&self, enrolment: Enrolment, job: &Job) -> Result<Change> {
+    pub(super) fn prepare_add(&self, enrolment: Enrolment, job: &Job) -> Result<Change> {
         let Enrolment { shape, labels, most_vectors, rank, read, name } = enrolment;
-        let shape = self.shape().unwrap_or(&shape);
         let dimension = Ladder::dimension_of(shape)?;
         let count = self.subspaces.len() + labels.len();
         check_count(count)?;
@@ -54,12 +54,12 @@ impl Gallery {
             limits::SAMPLES
         );
         require!(rank.is_none_or(|rank| rank <= limits::RANK), "rank is above the limit of {}", limits::RANK);
-        label::check_new(&labels, self.labels.first())?;
+        label::check_new(&labels, self.catalog.labels().first())?;
         for label in &labels {
-            require!(!self.serial_of.contains_key(label), "label {label} is a duplicate: the index already has it");
+            require!(self.catalog.find(label).is_none(), "label {label} is a duplicate: the index already has it");
         }
         if let Some(sketch) = &self.sketch {
-            let ranks = self.total_rank() + labels.len();
+            let ranks = self.catalog.total_rank() + labels.len();
             check_sketch_size(sketch.dim, sketch.trials, dimension, ranks)?;
         }
 
@@ -116,7 +116,7 @@ impl Gallery {
 
     /// Prepares to remove subspaces.
     pub fn prepare_remove(&self, labels: &[Label], job: &Job) -> Result<Change> {
-        let removed = self.positions(labels)?;
+        let removed = rising(labels.iter().map(|label| self.catalog.position(label)).collect::<Result<_>>()?);
         let (mut stranded, mut file_bytes) = (self.stranded_bytes, usize::MAX);
         for block in removed.iter().flat_map(|&at| self.subspaces[at].blocks()) {
             if let Some(bytes) = block.loaded_file_bytes() {
@@ -138,7 +138,8 @@ impl Gallery {
         Ok(Change { removed, sketch, rebuilt: Some(rebuilt), stranded_bytes: Some(0), ..Change::default() })
     }
 
-    /// Prepares to project every subspace by a new Cauchy matrix.
+    /// Prepares to project every subspace by a new Cauchy matrix: `trials` times `dim` rows, drawn from `seed`. A search
+    /// that names no number of `candidates` will use this one, or 5.
     pub fn prepare_sketch(
         &self,
         dim: usize,
@@ -149,8 +150,9 @@ impl Gallery {
     ) -> Result<Change> {
         let dimension = self.ladder().map(|ladder| ladder.rows(0)).unwrap_or(0);
         require!(dimension > 0, "the index has no shape yet: add a subspace before building a sketch");
-        check_sketch_size(dim, trials, dimension, self.total_rank())?;
-        check_sketch_dim(dim, self.max_rank())?;
+        require!(dim.min(trials).min(candidates.unwrap_or(1)) > 0, "dim, trials and candidates must be at least 1");
+        check_sketch_size(dim, trials, dimension, self.catalog.total_rank())?;
+        check_sketch_dim(dim, self.catalog.max_rank())?;
         job.expect(self.subspaces.len());
         let matrix = Arc::new(Block::new(cauchy::sample(dimension, dim * trials, seed, job)?));
         let sketch = Sketch { dim, trials, seed, candidates: candidates.unwrap_or(DEFAULT_CANDIDATES), matrix };
@@ -162,22 +164,14 @@ impl Gallery {
 
     /// Applies a change that was prepared on this gallery as it now is.
     pub fn apply(&mut self, change: Change) {
-        self.ladder = change.ladder.or(self.ladder.take());
+        change.ladder.into_iter().for_each(|ladder| self.set_ladder(ladder));
         self.sketch = change.sketch.or(self.sketch.take());
         self.stranded_bytes = change.stranded_bytes.unwrap_or(self.stranded_bytes);
         if let Some(rebuilt) = change.rebuilt {
             self.subspaces = rebuilt;
         }
-        for &at in &change.removed {
-            self.rank_counts[self.subspaces[at].rank()] -= 1;
-            self.serial_of.remove(&self.labels[at]);
-        }
+        self.catalog.remove(&change.removed);
         remove_positions(&mut self.subspaces, &change.removed);
-        remove_positions(&mut self.labels, &change.removed);
-        remove_positions(&mut self.serials, &change.removed);
-        if self.highest_number.is_some_and(|highest| !self.serial_of.contains_key(&Label::Int(highest))) {
-            self.highest_number = self.labels.iter().filter_map(Label::number).max();
-        }
         for (label, subspace) in change.added {
             self.push(label, subspace);
         }
@@ -191,26 +185,12 @@ impl Gallery {
     ) -> Result<Vec<Arc<Subspace>>> {
         job.map(self.subspaces.len(), cost, |at| make(&self.subspaces[at]).map(Arc::new))
     }
-
-    fn total_rank(&self) -> usize {
-        self.rank_counts.iter().enumerate().map(|(rank, count)| rank * count).sum()
-    }
 }
 
 /// Fails if one gallery cannot hold `count` subspaces.
 pub fn check_count(count: usize) -> Result<()> {
     require!(count <= limits::SUBSPACES, "{count} subspaces are too many; the limit is {}", limits::SUBSPACES);
     Ok(())
-}
-
-fn remove_positions<T>(items: &mut Vec<T>, rising: &[usize]) {
-    let (Some(&first), Some(&last)) = (rising.first(), rising.last()) else { return };
-    let (mut at, mut rest) = (first, rising.iter().peekable());
-    let listed = |_: &mut T| {
-        at += 1;
-        rest.next_if_eq(&&(at - 1)).is_some()
-    };
-    items.extract_if(first..=last, listed).for_each(drop);
 }
 
 pub(super) fn check_sketch_dim(dim: usize, rank: usize) -> Result<()> {

@@ -4,13 +4,17 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::require;
 use crate::{Result, limits};
 
 /// A gallery's labels are all of one kind.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Label {
+    /// A number.
     Int(i64),
+    /// A name.
     Text(Arc<str>),
 }
 

@@ -3,16 +3,13 @@
 //! Level 0 is the coordinates themselves. Each row of a later level sums up to four rows of the level
 //! before. Summing never lengthens a vector in ℓ¹, so a distance at any level is a lower bound.
 
+use super::file::{FEWEST_ROWS, SHORTEST_SIDE};
 use crate::error::require;
 use crate::linalg::{MatRef, Matrix};
 use crate::{Result, limits};
 
 /// Marks an empty place in a group of fewer than four.
 const NONE: u32 = u32::MAX;
-/// No level has fewer rows than this.
-const FEWEST_ROWS: usize = 24;
-/// An axis shorter than this holds channels, not positions.
-const SHORTEST_SIDE: usize = 5;
 
 /// The layout of an image's values at one level.
 #[derive(Clone)]

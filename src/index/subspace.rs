@@ -135,8 +135,7 @@ impl Subspace {
         let mut sums = self.basis()?.double();
         for level in (1..=ladder.top()).take_while(|&level| ladder.rows(level) >= ROWS_PER_RANK * self.rank()) {
             sums = Basis::Owned(ladder.sum(level - 1, sums.view()));
-            // Level 1 is an eighth of an `f64` basis, but would be a quarter of an `f32` one.
-            if self.rank() > 0 && (level > 1 || self.basis.precision() == Precision::Double) {
+            if self.rank() > 0 && self.basis.precision().stores(level) {
                 let basis = orthonormal_sums(sums.view(), job)?;
                 levels[level - 1] = basis.map(|(basis, _)| Arc::new(Block::new(basis.view().to_owned::<f32>())));
             }

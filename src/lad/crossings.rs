@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::Result;
 use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, gram, times, transpose_times};
-use crate::linalg::simd::{Pack, Simd, list_set_bits, vectorized};
+use crate::linalg::simd::{Pack, Simd, list_rows, vectorized};
 use crate::linalg::{Matrix, padded, whitening};
 use crate::runtime::Job;
 
@@ -79,19 +79,17 @@ impl Crossings {
 
 #[inline(always)]
 fn flipped_rows<S: Simd>(s: S, before: &[f64], after: &[f64], stride: usize, margin: f64) -> Vec<u32> {
-    let (mut rows, mut found) = (Vec::new(), 0);
-    for at in 0..before.len() / (8 * stride) {
-        let start = 8 * jittered(at, stride);
-        let mut bits = 0;
-        for lane in (0..8).step_by(Pack::<S>::LANES) {
-            let (before, after) = (Pack::<S>::load(s, before, start + lane), Pack::<S>::load(s, after, start + lane));
-            bits |= after.times_sign_of(before).less_bits((before - after).abs() * Pack::splat(s, margin)) << lane;
-        }
-        if found + 8 > rows.len() {
-            rows.resize(2 * rows.len() + 256, 0);
-        }
-        found += list_set_bits(bits, start, &mut rows[found..]);
-    }
+    let (mut rows, starts) = (Vec::new(), (0..before.len() / (8 * stride)).map(|at| 8 * jittered(at, stride)));
+    let found = list_rows(
+        s,
+        starts.map(|start| (start, start)),
+        &mut rows,
+        #[inline(always)]
+        |start, at| {
+            let (before, after) = (Pack::<S>::load(s, before, start + at), Pack::<S>::load(s, after, start + at));
+            after.times_sign_of(before).less_bits((before - after).abs() * Pack::splat(s, margin))
+        },
+    );
     rows.truncate(found);
     rows
 }

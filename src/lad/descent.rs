@@ -10,7 +10,8 @@ use crate::linalg::simd::{Pack, Simd, vectorized};
 use crate::linalg::{Buffer, Matrix, padded};
 use crate::runtime::Job;
 
-/// A step stands if the slope at its end is within this share of the slope at its start.
+/// A step stands if the slope at its end is within this share of the slope at its start. Less makes better
+/// steps, at a second pass for more of them. [regression: heavy-tailed]
 const ACCEPTED_SLOPE: f64 = 0.5;
 /// A corrected step aims for this share.
 const CORRECTED_SLOPE: f64 = 0.15;
@@ -18,8 +19,16 @@ const CORRECTED_SLOPE: f64 = 0.15;
 /// No step stands unless the objective falls by this share of what its first slope promised. The slope at
 /// the end is no guarantee: it may be mild after a long way uphill.
 const SUFFICIENT_FALL: f64 = 0.05;
-/// Rounds of closing in, after which the slope is taken to jump.
+/// Rounds of closing in, after which the slope is taken to jump. More find a kink better. [regression: tied]
 const CLOSINGS: usize = 3;
+/// The passes after which pivots take over: about what those would cost. More help large smooth problems, and waste
+/// more among ties. [regression: tied]
+const MOST_PASSES: usize = 16;
+const PASSES_PER_COLUMN: usize = 3;
+/// The Hessian is measured on this many flipped rows for each column, if half as many are there, and they are no more
+/// than one row in `HESSIAN_SHARE`. More make it better, and cost more beside a step. [regression: 20,000×100]
+const HESSIAN_ROWS: usize = 24;
+const HESSIAN_SHARE: usize = 12;
 
 /// The inverse Hessian to start from, as it would be for Gaussian residuals.
 pub fn first_guess(problem: &Problem) -> Matrix {
@@ -33,7 +42,7 @@ pub struct Trial {
     /// How many residuals would change sign.
     pub flips: usize,
     /// Twice how far past zero those would be. The objective falls by the first slope less this.
-    rebound: f64,
+    overshoot: f64,
 }
 
 /// The state of the descent on one problem.
@@ -82,8 +91,8 @@ impl<'p, 'a> Descent<'p, 'a> {
         let (a, lanes) = (self.problem.a, Pack::<S>::LANES);
         self.problem.count_iteration();
         let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
-        let mut gradient = self.problem.pull.clone();
-        let (mut agreement, mut rebound) = (zero, zero);
+        let mut gradient = self.problem.linear.clone();
+        let (mut agreement, mut overshoot) = (zero, zero);
         let mut signs = Buffer::<f64>::scratch(CHUNK);
         let moves = step.iter().any(|&component| component != 0.0);
         for (chunk, (before, after)) in
@@ -109,7 +118,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 let sign = one.times_sign_of(new);
                 sign.store(signs, 0);
                 agreement = agreement + sign.times_sign_of(old);
-                rebound = rebound + new.times_sign_of(old).min(zero);
+                overshoot = overshoot + new.times_sign_of(old).min(zero);
             }
             correlate(s, a, start, signs, &mut gradient);
             if first {
@@ -127,7 +136,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 }
             }
         }
-        Trial { gradient, flips: (a.stride() as f64 - agreement.sum()) as usize / 2, rebound: -2.0 * rebound.sum() }
+        Trial { gradient, flips: (a.stride() as f64 - agreement.sum()) as usize / 2, overshoot: -2.0 * overshoot.sum() }
     }
 
     /// Takes the step last tried.
@@ -141,7 +150,7 @@ impl<'p, 'a> Descent<'p, 'a> {
     /// steps can zigzag for much longer than that.
     pub fn is_spent(&self) -> bool {
         let a = self.problem.a;
-        self.problem.work.rows > a.rows * (16 + 3 * a.cols)
+        self.problem.work.rows > a.rows * (MOST_PASSES + PASSES_PER_COLUMN * a.cols)
     }
 
     /// Steps until about `flips` signs are left to change, or progress stops. Returns false if the
@@ -165,8 +174,8 @@ impl<'p, 'a> Descent<'p, 'a> {
             self.accept(&step, trial);
 
             // Measuring the Hessian pays when it has rows enough to be good, yet far fewer than a step visits.
-            let wanted = (24 * a.cols).min(a.rows / 12);
-            let enough = flipped.min(wanted) >= 12 * a.cols;
+            let wanted = (HESSIAN_ROWS * a.cols).min(a.rows / HESSIAN_SHARE);
+            let enough = flipped.min(wanted) >= HESSIAN_ROWS / 2 * a.cols;
             let measured = if enough { self.crossings(flipped, wanted, length, 0.0, job)? } else { None };
             match measured {
                 Some(crossings) => self.inverse = crossings.inverse_hessian(),
@@ -182,7 +191,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 milestone = (flipped, length);
                 if let Some((jump, shrinkage)) = tied {
                     let trial = self.attempt(&jump);
-                    if trial.rebound < dot(&jump, &self.gradient) {
+                    if trial.overshoot < dot(&jump, &self.gradient) {
                         self.accept(&jump, trial);
                         scale(&mut self.inverse.data, shrinkage);
                         step = self.newton_step();
@@ -240,19 +249,19 @@ impl<'p, 'a> Descent<'p, 'a> {
     /// trial and the factor, or `None` if the line falls for ever.
     pub fn correct(&mut self, step: &mut [f64], trial: Trial) -> Option<(Trial, f64)> {
         let (fall, left) = (dot(step, &self.gradient), dot(step, &trial.gradient));
-        let falls_enough = |factor: f64, rebound: f64| rebound <= (1.0 - SUFFICIENT_FALL) * factor * fall;
-        if (left.abs() <= ACCEPTED_SLOPE * fall && falls_enough(1.0, trial.rebound)) || fall <= 0.0 {
+        let falls_enough = |factor: f64, overshoot: f64| overshoot <= (1.0 - SUFFICIENT_FALL) * factor * fall;
+        if (left.abs() <= ACCEPTED_SLOPE * fall && falls_enough(1.0, trial.overshoot)) || fall <= 0.0 {
             return Some((trial, 1.0));
         }
         // Find where the slope has gained `fall`: widen until that is bracketed, then close in.
         let (mut low, mut high, mut high_falls) = ((0.0, 0.0), (f64::INFINITY, f64::INFINITY), false);
-        let (mut factor, mut gain, mut rebound) = (1.0f64, fall - left, trial.rebound);
+        let (mut factor, mut gain, mut overshoot) = (1.0f64, fall - left, trial.overshoot);
         let (mut growth, mut closings) = (4.0f64, 0);
-        while (gain - fall).abs() > CORRECTED_SLOPE * fall || !falls_enough(factor, rebound) {
-            if gain < fall && falls_enough(factor, rebound) {
+        while (gain - fall).abs() > CORRECTED_SLOPE * fall || !falls_enough(factor, overshoot) {
+            if gain < fall && falls_enough(factor, overshoot) {
                 low = (factor, gain);
             } else {
-                (high, high_falls) = ((factor, gain), falls_enough(factor, rebound));
+                (high, high_falls) = ((factor, gain), falls_enough(factor, overshoot));
             }
             // At a kink, stop beyond it if possible: only a step across it shows the next step that it is there.
             if (closings >= CLOSINGS && high_falls) || closings == 4 * CLOSINGS {
@@ -275,24 +284,24 @@ impl<'p, 'a> Descent<'p, 'a> {
                 factor = low.0 + (high.0 - low.0) * ((fall - low.1) / (high.1 - low.1)).clamp(0.25, 0.75);
                 closings += 1;
             }
-            (gain, rebound) = vectorized!(|s| along_line(s, &self.problem.residual, &self.tried, factor));
+            (gain, overshoot) = vectorized!(|s| along_line(s, &self.problem.residual, &self.tried, factor));
         }
         scale(step, factor);
         Some((self.attempt(step), factor))
     }
 }
 
-/// What the slope gains, and the rebound, at `factor` times the way from `before` to `after`.
+/// What the slope gains, and the overshoot, at `factor` times the way from `before` to `after`.
 #[inline(always)]
 fn along_line<S: Simd>(s: S, before: &[f64], after: &[f64], factor: f64) -> (f64, f64) {
     let (factor, zero, lanes) = (Pack::<S>::splat(s, factor), Pack::<S>::zero(s), Pack::<S>::LANES);
-    let (mut gain, mut rebound) = (zero, zero);
+    let (mut gain, mut overshoot) = (zero, zero);
     for (before, after) in before.chunks_exact(lanes).zip(after.chunks_exact(lanes)) {
         let before = Pack::<S>::load(s, before, 0);
         let toward_zero = (before - Pack::load(s, after, 0)).times_sign_of(before);
         let past_zero = toward_zero * factor - before.abs();
         gain = gain + zero.if_less(past_zero, toward_zero, zero);
-        rebound = rebound + past_zero.max(zero);
+        overshoot = overshoot + past_zero.max(zero);
     }
-    (2.0 * gain.sum(), 2.0 * rebound.sum())
+    (2.0 * gain.sum(), 2.0 * overshoot.sum())
 }

@@ -123,7 +123,7 @@ pub fn approach(problem: &mut Problem, job: &Job) -> Result<Vec<f64>> {
                 }
             });
             let mut force = transpose_times(a, &moved);
-            add_scaled(&mut force, 1.0, &problem.pull);
+            add_scaled(&mut force, 1.0, &problem.linear);
             force.resize(padded(a.cols), 0.0);
             times(whitening.view(), &transpose_times(whitening.view(), &force), &mut step);
             times(a, &step, &mut moved);

@@ -1,7 +1,6 @@
 //! The simplex's line search: a weighted median of the breakpoints along an edge.
 
-use crate::linalg::Buffer;
-use crate::linalg::simd::{Pack, Simd, list_set_bits};
+use crate::linalg::simd::{Pack, Simd, list_rows};
 
 /// Where one row's residual crosses zero.
 #[derive(Clone, Copy, Default)]
@@ -18,13 +17,13 @@ const SHORT: usize = 64;
 
 /// The scratch memory of the search.
 pub struct LineSearch {
-    rows: Buffer<u32>,
+    rows: Vec<u32>,
     breakpoints: Vec<Breakpoint>,
 }
 
 impl LineSearch {
     pub fn new(padded_rows: usize) -> Self {
-        Self { rows: Buffer::scratch(padded_rows + 8), breakpoints: Vec::with_capacity(64) }
+        Self { rows: vec![0; padded_rows.min(248) + 8], breakpoints: Vec::with_capacity(64) }
     }
 
     /// Walks along `residual − t·change` until the weights passed reach `needed`, looking first as
@@ -65,18 +64,21 @@ impl LineSearch {
     #[inline(always)]
     fn collect<S: Simd>(&mut self, s: S, residual: &[f64], sign: &[f64], change: &[f64], reach: f64) -> (usize, f64) {
         let (reach, zero) = (Pack::<S>::splat(s, reach), Pack::zero(s));
-        let (rows, mut count, mut weight) = (&mut self.rows[..], 0, zero);
-        let groups = residual.chunks_exact(8).zip(sign.chunks_exact(8)).zip(change.chunks_exact(8));
-        for (group, ((residual, sign), change)) in groups.enumerate() {
-            let mut bits = 0;
-            for at in (0..8).step_by(Pack::<S>::LANES) {
-                let toward_zero = Pack::<S>::load(s, sign, at) * Pack::load(s, change, at);
-                let (size, moved) = (Pack::<S>::load(s, residual, at).abs(), toward_zero * reach);
+        let [residual, sign, change] = [residual, sign, change].map(|values| values.as_chunks::<8>().0);
+        let (groups, mut weight) =
+            (residual.iter().zip(sign).zip(change).enumerate().map(|(at, group)| (8 * at, group)), zero);
+        let count = list_rows(
+            s,
+            groups,
+            &mut self.rows,
+            #[inline(always)]
+            |((residual, sign), change), at| {
+                let toward_zero = Pack::<S>::load(s, *sign, at) * Pack::load(s, *change, at);
+                let (size, moved) = (Pack::<S>::load(s, *residual, at).abs(), toward_zero * reach);
                 weight = weight + size.if_less(moved, toward_zero, zero);
-                bits |= size.less_bits(moved) << at;
-            }
-            count += list_set_bits(bits, 8 * group, &mut rows[count..]);
-        }
+                size.less_bits(moved)
+            },
+        );
         (count, weight.sum())
     }
 }

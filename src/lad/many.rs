@@ -7,12 +7,17 @@ use crate::runtime::{Job, memory};
 
 /// The fields of a [`Fit`](super::Fit) for each right-hand side in turn, without padding.
 pub struct Fits {
+    /// One per column, for each.
     pub coef: Buffer<f64>,
+    /// One for each.
     pub objectives: Vec<f64>,
+    /// One per row, for each.
     pub residuals: Buffer<f64>,
+    /// One per row, for each.
     pub duals: Buffer<f64>,
     /// The highest that any was solved at.
     pub rank: usize,
+    /// One for each.
     pub efforts: Vec<Effort>,
 }
 

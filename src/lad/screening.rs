@@ -10,23 +10,27 @@ use super::simplex::{self, Patience};
 use crate::Result;
 use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, scale, transpose_times};
-use crate::linalg::simd::{Pack, Simd, list_set_bits, vectorized};
+use crate::linalg::simd::{Pack, Simd, list_rows, vectorized};
 use crate::linalg::{Buffer, MatRef, Matrix, PAD};
 use crate::runtime::Job;
 
-// These were set by a search over Gaussian, heavy-tailed, tied and image problems of many shapes.
-/// Up to this many rows, plain pivoting is the fastest way.
+/// Up to this many rows, plain pivoting is the fastest way. Below it a descent costs more than the pivots that it
+/// spares. [regression: 100×9 and 300×30] As for the rest, a search over many kinds and shapes of problem set it.
 const FEW_ROWS: usize = 200;
-/// The first estimate comes from one in this many rows.
+/// The first estimate comes from one in this many rows. More sampled start nearer, and cost more. [regression: 32,256×9]
 const SAMPLE_STRIDE: usize = 10;
-/// Sampled rows come in runs that fill a cache line.
+/// Sampled rows come in runs that fill a cache line. Shorter ones are more varied, and waste what is fetched.
 const RUN: usize = 8;
-/// Rows kept for each that is expected to flip.
+/// Rows kept for each that is expected to flip. Fewer make a smaller problem, and miss more often. [regression: 1,000×9]
 const KEPT_PER_FLIP: usize = 14;
-/// The descent goes on until screening would cut the rows by this factor.
+/// The descent goes on until screening would cut the rows by this factor. Higher takes more steps on all the
+/// rows, and leaves fewer. [regression: 1,000,000×10]
 const REDUCTION: usize = 8;
+/// A sample needs this many rows for each column, and `SAMPLE_EXTRA` more. A smaller one misleads. [regression: 5,000×50]
+const SAMPLE_PER_COLUMN: usize = 8;
+const SAMPLE_EXTRA: usize = 100;
 
-/// Solves a problem that has no pull, from a cold start.
+/// Solves a problem that has no linear term, from a cold start.
 pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<End> {
     let end = if is_small(problem) {
         simplex::solve(problem, Patience::Usual, job)?
@@ -52,7 +56,7 @@ fn is_small(problem: &Problem) -> bool {
 fn start_from_sample(problem: &mut Problem, job: &Job) -> Result<(Vec<f64>, Matrix)> {
     let (a, stride) = (problem.a, SAMPLE_STRIDE);
     let runs = a.rows / (RUN * stride);
-    if runs * RUN < 8 * a.cols + 100 {
+    if runs * RUN < SAMPLE_PER_COLUMN * a.cols + SAMPLE_EXTRA {
         return Ok((vec![0.0; a.cols], first_guess(problem)));
     }
     let starts: Vec<usize> = (0..runs).map(|run| RUN * jittered(run, stride)).collect();
@@ -167,10 +171,10 @@ fn solve_kept(
     let residual: Matrix = MatRef::new(&descent.problem.residual, a.rows, 1).gather(kept);
     let mut signs = Buffer::copy_of(&residual.data);
     signs.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
-    let mut pull = descent.gradient.clone();
-    add_scaled(&mut pull, -1.0, &transpose_times(rows.view(), &signs));
+    let mut linear = descent.gradient.clone();
+    add_scaled(&mut linear, -1.0, &transpose_times(rows.view(), &signs));
 
-    let mut inner = Problem::new(rows.view(), residual.data, pull);
+    let mut inner = Problem::new(rows.view(), residual.data, linear);
     let end = solve(&mut inner, &descent.inverse)?;
     descent.problem.work += inner.work;
     let trial = descent.attempt(&inner.x);
@@ -199,18 +203,18 @@ fn nearest_rows<S: Simd>(s: S, residual: &[f64], leverage: &[f64], count: usize)
     let threshold = f64::from_bits(*keys.select_nth_unstable(place).1).clamp(1e-280, 1e280);
     let threshold = Pack::<S>::splat(s, if threshold.is_nan() { 1e280 } else { threshold });
 
-    let (mut rows, mut found) = (vec![0; 2 * count + PAD], 0);
-    for (group, (residual, leverage)) in residual.chunks_exact(8).zip(leverage.chunks_exact(8)).enumerate() {
-        let mut bits = 0;
-        for at in (0..8).step_by(Pack::<S>::LANES) {
-            let value = Pack::<S>::load(s, residual, at);
-            bits |= (value * value).less_bits(threshold * Pack::load(s, leverage, at)) << at;
-        }
-        if found + 8 > rows.len() {
-            rows.resize(2 * rows.len(), 0);
-        }
-        found += list_set_bits(bits, 8 * group, &mut rows[found..]);
-    }
+    let (mut rows, groups) =
+        (vec![0; 2 * count + PAD], residual.as_chunks::<8>().0.iter().zip(leverage.as_chunks::<8>().0));
+    let found = list_rows(
+        s,
+        groups.enumerate().map(|(at, group)| (8 * at, group)),
+        &mut rows,
+        #[inline(always)]
+        |(residual, leverage), at| {
+            let value = Pack::<S>::load(s, *residual, at);
+            (value * value).less_bits(threshold * Pack::load(s, *leverage, at))
+        },
+    );
     rows.truncate(found);
     rows
 }

@@ -58,7 +58,7 @@ struct Simplex<'p, 'a, S: Simd> {
     sign: Buffer<f64>,
     /// How each row's fit changes along the current edge.
     change: Buffer<f64>,
-    /// The pull, plus sign · row over the free rows.
+    /// The linear term, plus sign · row over the free rows.
     gradient: Vec<f64>,
     /// Per slot: dual value; squared edge length; dual limit, 1 for a row and else 0; scratch.
     per_slot: Matrix,
@@ -119,7 +119,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
 
     #[inline(always)]
     fn sum_gradient(&mut self) {
-        self.gradient.copy_from_slice(&self.problem.pull);
+        self.gradient.copy_from_slice(&self.problem.linear);
         correlate(self.s, self.problem.a, 0, &self.sign, &mut self.gradient);
     }
 
@@ -174,10 +174,10 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
                 2.5 * softness * unit_step,
             );
             let Some((stop, passed)) = walked.and_then(<[_]>::split_last) else {
-                if self.problem.pull.iter().any(|&pull| pull != 0.0) {
+                if self.problem.linear.iter().any(|&linear| linear != 0.0) {
                     return Ok(End::Unbounded);
                 }
-                // With no pull the objective is bounded, so the slope was rounding.
+                // With no linear term the objective is bounded, so the slope was rounding.
                 break;
             };
             softness = (0.7 * softness + 0.3 * stop.at / unit_step).min(8.0 * stop.at / unit_step).max(1e-3 * softness);
@@ -324,7 +324,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
                 self.change[*row as usize] = -dual;
             }
         }
-        self.entering.copy_from_slice(&self.problem.pull);
+        self.entering.copy_from_slice(&self.problem.linear);
         correlate(self.s, a, 0, &self.change, &mut self.entering);
         combine(self.s, self.edges.view(), 0, &self.entering, correction);
         for ((dual, correction), row) in duals.iter_mut().zip(correction.iter()).zip(&self.slots) {

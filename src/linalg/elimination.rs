@@ -24,6 +24,7 @@ pub struct Elimination {
 }
 
 impl Elimination {
+    /// Factorises `matrix`.
     pub fn new(mut matrix: Matrix, job: &Job) -> Result<Self> {
         let size = matrix.rows.min(matrix.cols);
         let (mut lower, mut upper) = (Matrix::zeros(matrix.rows, size), Matrix::zeros(matrix.cols, size));

@@ -11,6 +11,7 @@ const SAMPLE: usize = 15;
 pub struct Magnitudes {
     /// Not finite if any value is not, or if it overflows.
     pub sum: f64,
+    /// Zero if there are no values.
     pub largest: f64,
     /// Of those that are not zero. Infinite if all are.
     pub smallest: f64,
@@ -83,6 +84,7 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// The same places for every vector of this length.
     pub fn of(values: &[f64]) -> Self {
         let (mut bits, mut count, stride) = ([0; SAMPLE], 0, (values.len() / SAMPLE).max(1));
         for at in 0..SAMPLE.min(values.len()) {
@@ -96,6 +98,7 @@ impl Sample {
         self.bits[..self.count].iter().min().copied().map(f64::from_bits)
     }
 
+    /// Unless all are zero.
     pub fn median(mut self) -> Option<f64> {
         (self.count > 0).then(|| f64::from_bits(*self.bits[..self.count].select_nth_unstable(self.count / 2).1))
     }

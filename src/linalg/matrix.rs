@@ -13,8 +13,11 @@ pub const fn padded(rows: usize) -> usize {
 /// A borrowed matrix.
 #[derive(Clone, Copy)]
 pub struct MatRef<'a, T = f64> {
+    /// The padded columns, end to end.
     pub data: &'a [T],
+    /// Without the padding.
     pub rows: usize,
+    /// The number of columns.
     pub cols: usize,
 }
 
@@ -100,8 +103,11 @@ impl<'a, T: Real> MatRef<'a, T> {
 
 /// An owned matrix.
 pub struct Matrix<T = f64> {
+    /// The padded columns, end to end.
     pub data: Buffer<T>,
+    /// Without the padding.
     pub rows: usize,
+    /// The number of columns.
     pub cols: usize,
 }
 
@@ -153,6 +159,7 @@ impl<T: Real> Matrix<T> {
         Self::from_columns(values.len(), 1, |_, target| target.copy_from_slice(values))
     }
 
+    /// A borrow of it.
     #[inline(always)]
     pub fn view(&self) -> MatRef<'_, T> {
         MatRef { data: &self.data, rows: self.rows, cols: self.cols }

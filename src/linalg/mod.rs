@@ -10,6 +10,8 @@ mod principal;
 pub mod products;
 mod scaled;
 pub mod simd;
+#[cfg(test)]
+mod tests;
 
 pub use buffer::Buffer;
 pub use elimination::Elimination;

@@ -57,7 +57,7 @@ fn combine_block<S: Simd, E: Real, T: Real, const N: usize>(
             *sum = Pack::load(s, out, k * lanes);
         }
     }
-    assert!(weights.len().saturating_sub(1) * stride + N * lanes <= data.len());
+    assert!(covers(data, weights.len(), stride, N * lanes));
     for (j, &weight) in weights.iter().enumerate() {
         // SAFETY: the assertion covers the last column.
         let column = unsafe { data.get_unchecked(j * stride..j * stride + N * lanes) };
@@ -69,6 +69,12 @@ fn combine_block<S: Simd, E: Real, T: Real, const N: usize>(
     for (k, sum) in sums.into_iter().enumerate() {
         sum.store(out, k * lanes);
     }
+}
+
+/// Whether `data` has `len` values of each of `cols` columns that lie `stride` apart. Nothing in it can wrap.
+#[inline(always)]
+fn covers<E>(data: &[E], cols: usize, stride: usize, len: usize) -> bool {
+    cols.saturating_sub(1) as u128 * stride as u128 + len as u128 <= data.len() as u128
 }
 
 /// `out += a[start.., :]ᵀ · y`.
@@ -100,7 +106,7 @@ fn dot_tile<S: Simd, E: Real, T: Real, const M: usize, const N: usize>(
     out_stride: usize,
 ) -> usize {
     let (lanes, len) = (Pack::<S, T>::LANES, b[0].len());
-    assert!(len.is_multiple_of(lanes) && (M - 1) * stride + len <= a.len() && b.iter().all(|b| b.len() == len));
+    assert!(len.is_multiple_of(lanes) && covers(a, M, stride, len) && b.iter().all(|b| b.len() == len));
     let mut sums = [[Pack::<S, T>::zero(s); M]; N];
     let mut at = 0;
     while at < len {
@@ -303,6 +309,7 @@ pub struct RunningSum {
 }
 
 impl RunningSum {
+    /// Takes in one more term.
     #[inline(always)]
     pub fn add(&mut self, term: f64) {
         let part = term - self.lost;
@@ -311,6 +318,7 @@ impl RunningSum {
         self.total = next;
     }
 
+    /// The sum so far.
     pub fn total(&self) -> f64 {
         self.total
     }

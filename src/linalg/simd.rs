@@ -91,7 +91,8 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
-/// `f32` or `f64`, with pulp's operations on it under names that do not spell the type.
+/// `f32` or `f64`, with pulp's operations on it under names that do not spell the type. [`Pack`] documents them.
+#[allow(missing_docs)]
 pub trait Real: Pod + PartialOrd + Send + Sync {
     type Lanes<S: Simd>: Pod;
     type Mask<S: Simd>: NoUninit;
@@ -236,17 +237,20 @@ impl<S: Simd, T: Real> Pack<S, T> {
         Self(self.0, T::mul_add(self.0, self.1, factor.1, addend.1))
     }
 
+    /// The size of each lane.
     #[inline(always)]
     pub fn abs(self) -> Self {
         // pulp's own is not always inlined, and then loses the instruction set.
         self.times_sign_of(self)
     }
 
+    /// The lesser in each lane.
     #[inline(always)]
     pub fn min(self, other: Self) -> Self {
         Self(self.0, T::min(self.0, self.1, other.1))
     }
 
+    /// The greater in each lane.
     #[inline(always)]
     pub fn max(self, other: Self) -> Self {
         Self(self.0, T::max(self.0, self.1, other.1))
@@ -326,15 +330,32 @@ static SET_BITS: [[u8; 8]; 256] = {
     table
 };
 
-/// Writes `base +` the position of each set bit to the front of `rows`, which must have room for
-/// eight, and returns their number. It has no branch to mispredict.
+/// Lists at the front of `rows`, which grows as needed, the rows that `test` picks, and returns their number.
+///
+/// Each of `groups` is the number of the first of eight rows, and what `test` needs to see them. That gets a group and
+/// the place of a register in it, and returns one bit per lane. No branch depends on those.
 #[inline(always)]
-pub fn list_set_bits(bits: u8, base: usize, rows: &mut [u32]) -> usize {
-    let positions = SET_BITS[usize::from(bits)];
-    for (row, position) in rows[..8].iter_mut().zip(positions) {
-        *row = base as u32 + u32::from(position);
+pub fn list_rows<S: Simd, G>(
+    _: S,
+    groups: impl Iterator<Item = (usize, G)>,
+    rows: &mut Vec<u32>,
+    mut test: impl FnMut(&G, usize) -> u8,
+) -> usize {
+    let mut found = 0;
+    for (first, group) in groups {
+        let mut bits = 0;
+        for at in (0..8).step_by(Pack::<S>::LANES) {
+            bits |= test(&group, at) << at;
+        }
+        if found + 8 > rows.len() {
+            rows.resize(2 * rows.len() + 256, 0);
+        }
+        for (row, position) in rows[found..found + 8].iter_mut().zip(SET_BITS[usize::from(bits)]) {
+            *row = first as u32 + u32::from(position);
+        }
+        found += bits.count_ones() as usize;
     }
-    bits.count_ones() as usize
+    found
 }
 
 /// Asks for the cache line at `at` values from the start of `values`, which need not be inside it.

@@ -3,10 +3,15 @@
 use std::ops::Range;
 
 use numpy::ndarray::{ArrayView1, ArrayView2, ArrayViewD, ArrayViewMut1, Axis, s};
-use numpy::{Element, PyArray1, PyArrayDescr, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{
+    Element, PyArray1, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArray,
+    PyUntypedArrayMethods,
+};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
+use crate::array;
+use crate::linalg::products::power_of_two;
 use crate::linalg::simd::vectorized;
 use crate::linalg::{Buffer, Matrix};
 
@@ -53,13 +58,11 @@ impl Number for Flag {
 macro_rules! number_types {
     ($($variant:ident $type:ty),+) => {
         /// An array of real numbers, borrowed from Python.
-        pub enum Array<'py> { $($variant(Bound<'py, PyArrayDyn<$type>>)),+ }
+        enum Typed<'py> { $($variant(Bound<'py, PyArrayDyn<$type>>)),+ }
 
-        /// The values of an [`Array`], usable without the GIL.
-        #[derive(Clone)]
-        pub enum View<'a> { $($variant(ArrayViewD<'a, $type>)),+ }
+        enum TypedView<'a> { $($variant(ArrayViewD<'a, $type>)),+ }
 
-        impl<'py> Array<'py> {
+        impl<'py> Typed<'py> {
             fn borrow(value: &Bound<'py, PyAny>) -> Option<Self> {
                 // A subclass may mean more than its values say, as a masked array does.
                 if value.cast_exact::<PyUntypedArray>().is_ok_and(|array| array.is_aligned() && array.ndim() <= 32) {
@@ -69,35 +72,45 @@ macro_rules! number_types {
                 }
                 None
             }
+        }
 
+        impl Array<'_> {
             pub fn view(&self) -> View<'_> {
-                // SAFETY: this crate never writes to an input, and `self` keeps the array alive. Values are
-                // copied before they are checked or used, so a caller that changes them meanwhile gets some
-                // mix of old and new, as from NumPy. The borrow tracking of the `numpy` crate cannot stop
-                // that either, and takes quadratic time on many views of one array.
-                unsafe { match self { $(Self::$variant(array) => View::$variant(array.as_array())),+ } }
+                // SAFETY: sound only while no thread writes to the array or resizes it, which holding the GIL would
+                // ensure, and which we instead require of the caller, as NumPy's own loops do (docs/reference.md).
+                // `self` keeps the array alive, and this crate never writes to an input. The `numpy` crate's borrow
+                // tracking sees no writer in Python or C, and takes quadratic time on many views of one array.
+                let values = unsafe { match &self.values { $(Typed::$variant(array) => TypedView::$variant(array.as_array())),+ } };
+                View { values, epsilon: self.epsilon }
+            }
+        }
+
+        impl array::Array for View<'_> {
+            fn shape(&self) -> &[usize] {
+                match &self.values { $(TypedView::$variant(view) => view.shape()),+ }
+            }
+
+            fn read(&self, leading: &[usize], target: &mut [f64]) {
+                match &self.values {
+                    $(TypedView::$variant(view) => read(leading.iter().fold(view.view(), |part, &at| part.index_axis_move(Axis(0), at)), target)),+
+                }
+            }
+
+            fn epsilon(&self) -> f64 {
+                self.epsilon
             }
         }
 
         impl View<'_> {
-            pub fn shape(&self) -> &[usize] {
-                match self { $(Self::$variant(view) => view.shape()),+ }
-            }
-
-            /// The part at position `at` along `axis`.
-            pub fn part(&self, axis: usize, at: usize) -> View<'_> {
-                match self { $(Self::$variant(view) => View::$variant(view.index_axis(Axis(axis), at))),+ }
-            }
-
-            /// Copies all the values to `target`, in C order.
-            pub fn read(&self, target: &mut [f64]) {
-                match self { $(Self::$variant(view) => read(view, target)),+ }
+            /// Copies one column of a two-dimensional array.
+            pub fn read_column(&self, at: usize, target: &mut [f64]) {
+                match &self.values { $(TypedView::$variant(view) => read(view.index_axis(Axis(1), at), target)),+ }
             }
 
             /// Copies some rows of a two-dimensional array to the same rows of `target`.
             pub fn read_rows(&self, rows: Range<usize>, target: &mut Matrix) {
-                match self {
-                    $(Self::$variant(view) => read_rows(view.view().into_dimensionality().expect("two axes"), rows, target)),+
+                match &self.values {
+                    $(TypedView::$variant(view) => read_rows(view.view().into_dimensionality().expect("two axes"), rows, target)),+
                 }
             }
         }
@@ -105,20 +118,39 @@ macro_rules! number_types {
 }
 number_types!(F64 f64, U8 u8, F32 f32, Bool Flag, U16 u16, I16 i16, I32 i32, I64 i64);
 
+/// An array from Python, and the relative spacing of the number type that it came in.
+pub struct Array<'py> {
+    values: Typed<'py>,
+    epsilon: f64,
+}
+
+/// The values of an [`Array`], usable without the GIL.
+pub struct View<'a> {
+    values: TypedView<'a>,
+    epsilon: f64,
+}
+
 impl<'py> Array<'py> {
     /// Borrows `value`, converted first if it is not a plain array. Errors call it `name`.
     pub fn new(value: &Bound<'py, PyAny>, name: &str) -> PyResult<Self> {
         static AS_REAL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        if let Some(array) = Self::borrow(value) {
-            return Ok(array);
-        }
-        let converted = AS_REAL.import(value.py(), "l1query._arrays", "as_real")?.call1((value, name))?;
-        Self::borrow(&converted)
-            .ok_or_else(|| pyo3::exceptions::PyValueError::new_err(format!("{name} has too many axes")))
+        let values = match Typed::borrow(value) {
+            Some(values) => values,
+            None => Typed::borrow(&AS_REAL.import(value.py(), "l1query._arrays", "as_real")?.call1((value, name))?)
+                .ok_or_else(|| pyo3::exceptions::PyValueError::new_err(format!("{name} has too many axes")))?,
+        };
+        // Whole numbers are exact.
+        let given = value.cast::<PyUntypedArray>().map(|array| array.dtype());
+        let epsilon = match given.map(|given| (given.kind(), given.itemsize())) {
+            Ok((b'f', 2)) => power_of_two(-10),
+            Ok((b'f', 4)) => f32::EPSILON.into(),
+            _ => f64::EPSILON,
+        };
+        Ok(Self { values, epsilon })
     }
 }
 
-fn read<T: Number>(view: &ArrayViewD<T>, target: &mut [f64]) {
+fn read<T: Number>(view: ArrayViewD<T>, target: &mut [f64]) {
     match view.as_slice() {
         Some(values) => widen(values, target),
         None if view.is_empty() => {}

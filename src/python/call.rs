@@ -1,5 +1,6 @@
 //! What every long call shares: releasing the GIL, Ctrl-C, progress, and errors as exceptions.
 
+use std::num::NonZeroUsize;
 use std::sync::OnceLock;
 
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
@@ -41,14 +42,14 @@ impl From<Error> for PyErr {
 }
 
 /// The argument `name` as a whole number of at least 1. One too large for the machine saturates.
-pub fn positive(name: &str, value: &Bound<PyAny>) -> PyResult<usize> {
+pub fn positive(name: &str, value: &Bound<PyAny>) -> PyResult<NonZeroUsize> {
     if value.is_instance_of::<PyBool>() || !value.hasattr(pyo3::intern!(value.py(), "__index__"))? {
         return Err(PyTypeError::new_err(format!("{name} must be a whole number, not {}", value.repr()?)));
     }
     if value.lt(1)? {
         return Err(PyValueError::new_err(format!("{name} must be at least 1, not {value}")));
     }
-    Ok(value.extract().unwrap_or(usize::MAX))
+    Ok(value.extract().unwrap_or(NonZeroUsize::MAX))
 }
 
 /// The `threads` and `progress` arguments of a call.
@@ -61,17 +62,12 @@ pub struct Call<'py> {
 impl<'py> Call<'py> {
     pub fn new(py: Python<'py>, threads: Option<&Bound<PyAny>>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
         memory::prepare()?;
-        let threads = threads.map(|threads| positive("threads", threads)).transpose()?;
+        let threads = threads.map(|threads| positive("threads", threads)).transpose()?.map(usize::from);
         let progress = match progress {
             None => None,
             Some(progress) => py.import("l1query._progress")?.call_method1("reporter", (progress,))?.extract()?,
         };
         Ok(Self { py, threads, progress })
-    }
-
-    /// The threads that the call may use.
-    pub fn free_threads(&self) -> Result<usize> {
-        Ok(Job::new(self.threads, None)?.free_threads())
     }
 
     /// Runs `work` without the GIL.

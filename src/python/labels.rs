@@ -1,13 +1,12 @@
 //! Labels between Python and the gallery.
 
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyList, PyString};
 
 use super::arrays::to_numpy;
-use crate::index::{Gallery, Label};
+use crate::index::{Catalog, Label};
 use crate::runtime::memory;
 
 impl<'py> FromPyObject<'_, 'py> for Label {
@@ -27,35 +26,22 @@ impl<'py> FromPyObject<'_, 'py> for Label {
     }
 }
 
-impl<'py> IntoPyObject<'py> for Label {
-    type Target = PyAny;
-    type Output = Bound<'py, PyAny>;
-    type Error = PyErr;
-
-    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        match self {
-            Self::Int(number) => number.into_bound_py_any(py),
-            Self::Text(text) => text.into_bound_py_any(py),
-        }
-    }
-}
-
 /// An array of `shape` with the labels at `positions`.
 pub fn to_array<'py>(
     py: Python<'py>,
-    gallery: &Gallery,
+    catalog: &Catalog,
     positions: impl Iterator<Item = usize>,
     shape: &[usize],
 ) -> PyResult<Bound<'py, PyAny>> {
     static ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let (mut numbers, mut texts) = (Vec::new(), Vec::new());
     for at in positions {
-        match &gallery.labels()[at] {
+        match &catalog.labels()[at] {
             Label::Int(number) => numbers.push(*number),
             Label::Text(text) => texts.push(&**text),
         }
     }
-    if !matches!(gallery.labels().first(), Some(Label::Text(_))) {
+    if !matches!(catalog.labels().first(), Some(Label::Text(_))) {
         return to_numpy(py, numbers, shape);
     }
     // NumPy's own strings all take the room of the longest.

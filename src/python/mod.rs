@@ -3,12 +3,10 @@
 mod arrays;
 mod call;
 mod files;
-mod index;
+mod gallery;
 mod labels;
-mod occlusion;
-mod queries;
+mod questions;
 mod regression;
-mod shapes;
 mod shards;
 mod shared;
 
@@ -40,22 +38,16 @@ mod _core {
     #[pymodule_export]
     use super::files::{Replacement, is_remote};
     #[pymodule_export]
-    use super::index::Index;
+    use super::gallery::{Catalog, Gallery, batch_length};
     #[pymodule_export]
-    use super::occlusion::{advance_masks, choose_masks, find_masks, merge_masks};
-    #[pymodule_export]
-    use super::queries::{distances, explain, find, sketch_distances, within};
+    use super::questions::{Question, calibrate, threshold};
     #[pymodule_export]
     use super::regression::{Fit, lad};
     #[pymodule_export]
-    use super::shapes::batch_lengths;
-    #[pymodule_export]
-    use super::shards::{rank_distances, resume, survey};
+    use super::shards::{Plan, Shards, advance, merge};
     #[pymodule_export]
     use super::{set_simd_level, simd_level, simd_levels};
 
-    #[pymodule_export]
-    const MASK_ROUNDS: usize = crate::search::occlusion::ROUNDS;
     #[pymodule_export]
     #[allow(non_upper_case_globals)]
     const __version__: &str = env!("CARGO_PKG_VERSION");

@@ -7,6 +7,7 @@ use pyo3::types::PyTuple;
 
 use super::arrays::{Array, buffer_to_numpy, to_numpy};
 use super::call::Call;
+use crate::array::Array as _;
 use crate::error::{require, show_shape};
 use crate::lad::{Design, PRECISION, Target};
 use crate::linalg::{Matrix, Scaled};
@@ -108,7 +109,7 @@ pub fn lad(
         let fit = call.run(|job| {
             job.expect(1);
             let design = design(job)?;
-            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.read(values)));
+            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.read(&[], values)));
             design.fit(&target.map_err(|(row, value)| Error::not_finite(format!("b[{row}]"), value))?, job)
         })?;
         return Ok(Fit {
@@ -125,7 +126,7 @@ pub fn lad(
 
     let fits = call.run(|job| {
         let target = |t: usize| {
-            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.part(1, t).read(values)));
+            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.read_column(t, values)));
             target.map_err(|(row, value)| Error::not_finite(format!("b[{row}, {t}]"), value))
         };
         design(job)?.fit_many(count, target, job)

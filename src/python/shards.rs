@@ -1,61 +1,125 @@
-//! The exact search in two halves, so that the shards of a gallery can share an upper bound between them.
+//! The protocol between shards, with its messages as `bytes`.
+
+use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
-use super::queries::{Arguments, Request};
+use super::call::Call;
+use super::gallery::{Catalog, Cataloged, Gallery};
+use super::questions::{Frame, Present, Question, Request, with_question};
+use crate::Result;
 use crate::index::Label;
-use crate::search::{Goal, Hit, Search, Ties};
+use crate::search::protocol::{self, Assignment, decode, encode};
+use crate::search::{Layout, Memo, Question as _, Scope};
 
-/// Per query: an opaque state, and upper bounds on up to `k` distances.
-type Surveys = (Vec<Vec<u8>>, Vec<Vec<f64>>);
-/// Per query: the labels and distances that might be wanted, in the shard's order, and the tolerance of a tie.
-type Found = Vec<(Vec<Label>, Vec<f64>, f64)>;
-
-/// The first half, on one shard. Also returns the numbers of bounds and of regressions.
-#[pyfunction]
-pub fn survey(arguments: Arguments, k: usize, radius: f64) -> PyResult<(Surveys, usize, usize)> {
-    let request = Request::new(arguments, "queries")?;
-    let (gallery, scope, goal) = (&*request.gallery, &request.scope, Goal { radius, ..Goal::nearest(k) });
-    let surveys = request
-        .each_search(|at, query, start, job| Search::new(gallery, query, goal, job)?.survey(&scope.of(at), start))?;
-    let (bounds, regressions) =
-        surveys.iter().fold((0, 0), |sums, one| (sums.0 + one.bounds, sums.1 + one.regressions));
-    let surveys = surveys.into_iter().map(|survey| (bytemuck::cast_slice(&survey.candidates).to_vec(), survey.uppers));
-    Ok((surveys.unzip(), bounds, regressions))
+fn decode_all<T: serde::de::DeserializeOwned>(messages: &[PyBackedBytes]) -> Result<Vec<T>> {
+    messages.iter().map(|bytes| decode(bytes)).collect()
 }
 
-/// The second half, under a radius per query.
-#[pyfunction]
-pub fn resume(
-    arguments: Arguments,
-    k: usize,
-    states: Vec<Vec<u8>>,
-    radii: Vec<f64>,
-) -> PyResult<(Found, usize, usize)> {
-    let request = Request::new(arguments, "queries")?;
-    let gallery = &*request.gallery;
-    let outcomes = request.each(0, |at, query, job| {
-        let goal = Goal { radius: radii[at], ..Goal::nearest(k) };
-        Search::new(gallery, query, goal, job)?.resume(bytemuck::pod_collect_to_vec(&states[at]))
-    })?;
-    let (bounds, regressions) =
-        outcomes.iter().fold((0, 0), |sums, one| (sums.0 + one.bounds, sums.1 + one.regressions));
-    let found = outcomes.into_iter().map(|mut outcome| {
-        outcome.found.sort_unstable_by_key(|hit| hit.at);
-        let (labels, distances) = outcome
-            .found
-            .iter()
-            .map(|hit| (gallery.labels()[hit.at].clone(), hit.distance - outcome.ties.floor))
-            .unzip();
-        (labels, distances, outcome.ties.norm - outcome.ties.floor)
-    });
-    Ok((found.collect(), bounds, regressions))
+impl Cataloged for protocol::Shards {
+    fn get(&self) -> &crate::index::Catalog {
+        &self.catalog
+    }
 }
 
-/// Positions in `distances`, nearest first, each with its distance after ties.
+/// A client's picture of a set of shards.
+#[pyclass(frozen, module = "l1query._core")]
+pub struct Shards(Arc<protocol::Shards>);
+
+#[pymethods]
+impl Shards {
+    #[new]
+    fn new(summaries: Vec<PyBackedBytes>) -> PyResult<Self> {
+        Ok(Self(Arc::new(protocol::Shards::join(&decode_all(&summaries)?)?)))
+    }
+
+    #[getter]
+    fn catalog(&self) -> Catalog {
+        Catalog(self.0.clone())
+    }
+
+    fn holding(&self, label: Label) -> PyResult<usize> {
+        Ok(self.0.holding(self.0.catalog.position(&label)?))
+    }
+
+    /// Checks a request, of whose queries and mask it reads only the shapes.
+    fn plan(&self, question: Question, request: Request) -> PyResult<Plan> {
+        let shape = |array: &Bound<PyAny>| array.getattr("shape")?.extract::<Vec<usize>>();
+        let (queries, mask) = (shape(&request.queries)?, request.mask.as_ref().map(shape).transpose()?);
+        let (scope, subject) = (request.scope(&self.0.catalog)?, with_question!(question, |own| own.subject()));
+        let layout = Layout::new(subject, &queries, mask.as_deref(), self.0.catalog.shape())?;
+        let rounds = with_question!(question, |own| own.check(layout, &scope).and_then(|()| own.rounds()))?;
+        let assignments = self.0.assign(question, &scope).iter().map(|part| part.as_ref().map(encode)).collect();
+        let (length, mask_each) = (layout.length, layout.mask_each);
+        Ok(Plan { shards: self.0.clone(), question, scope, layout, assignments, rounds, length, mask_each })
+    }
+}
+
+/// A question that is ready to be put to the shards.
+#[pyclass(frozen, module = "l1query._core")]
+pub struct Plan {
+    shards: Arc<protocol::Shards>,
+    question: Question,
+    scope: Scope,
+    layout: Layout,
+    #[pyo3(get)]
+    assignments: Vec<Option<Vec<u8>>>,
+    #[pyo3(get)]
+    rounds: usize,
+    #[pyo3(get)]
+    length: Option<usize>,
+    #[pyo3(get)]
+    mask_each: bool,
+}
+
+#[pymethods]
+impl Plan {
+    /// The answers, from the last round's merged reports on each part of the batch.
+    fn finish<'py>(&self, py: Python<'py>, parts: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
+        let frame = Frame { py, catalog: &self.shards.catalog, scope: &self.scope, layout: self.layout, trials: 0 };
+        with_question!(self.question, |own| {
+            let reports = decode_all::<Vec<_>>(&parts)?.into_iter().flatten();
+            own.present(reports.map(|report| own.finish(report, &self.scope)).collect(), frame)
+        })
+    }
+}
+
+/// What one shard gives in a round: what it tells the others, and what it keeps.
+#[derive(IntoPyObject)]
+pub struct Step {
+    reports: Vec<u8>,
+    memos: Vec<u8>,
+}
+
+/// One shard's part of a round, after the `merged` reports of all and its own `memos` from the last.
 #[pyfunction]
-pub fn rank_distances(distances: Vec<f64>, tolerance: f64) -> Vec<(usize, f64)> {
-    let mut hits: Vec<Hit> = distances.into_iter().enumerate().map(|(at, distance)| Hit { at, distance }).collect();
-    Ties { norm: tolerance, floor: 0.0 }.rank(&mut hits);
-    hits.into_iter().map(|hit| (hit.at, hit.distance)).collect()
+pub fn advance(
+    gallery: &Bound<Gallery>,
+    assignment: &[u8],
+    request: Request,
+    round: usize,
+    merged: Option<&[u8]>,
+    memos: Option<&[u8]>,
+) -> PyResult<Step> {
+    let (Assignment::<Question> { question, scope }, shard) =
+        (decode(assignment)?, gallery.get().0.snapshot(gallery.py()));
+    let call = Call::new(gallery.py(), request.threads.as_ref(), None)?;
+    with_question!(question, |question| request.lend(question.subject(), |batch| {
+        call.run(|job| {
+            let (merged, memos): (Vec<_>, Vec<Memo>) =
+                (merged.map_or(Ok(vec![]), decode)?, memos.map_or(Ok(vec![]), decode)?);
+            let before = merged.into_iter().zip(memos);
+            let (reports, memos) =
+                protocol::advance(&shard, &Assignment { question, scope }, batch, round, before, job)?;
+            Ok(Step { reports: encode(&reports), memos: encode(&memos) })
+        })
+    }))
+}
+
+/// The reports of one round from each shard in order, as one. Any shard's `assignment` tells the question.
+#[pyfunction]
+pub fn merge(assignment: &[u8], reports: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
+    let question = decode::<Assignment<Question>>(assignment)?.question;
+    with_question!(question, |own| Ok(encode(&protocol::merge(&own, decode_all(&reports)?))))
 }

@@ -11,7 +11,10 @@ use std::time::Duration;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
+use super::call::Call;
+use crate::Result;
 use crate::index::{Change, Gallery};
+use crate::runtime::Job;
 
 struct State {
     gallery: Arc<Gallery>,
@@ -43,13 +46,9 @@ impl Shared {
         self.lock(py).gallery.clone()
     }
 
-    /// Makes a change that takes no time and that no prepared change depends on.
-    pub fn adjust(&self, py: Python, adjust: impl FnOnce(&mut Gallery)) {
-        adjust(Arc::make_mut(&mut self.lock(py).gallery));
-    }
-
     /// Waits for its turn, then applies what `prepare` returns.
-    pub fn change(&self, py: Python, prepare: impl FnOnce(&Gallery) -> PyResult<Change>) -> PyResult<()> {
+    pub fn change(&self, call: &Call, prepare: impl FnOnce(&Gallery, &Job) -> Result<Change> + Send) -> PyResult<()> {
+        let py = call.py;
         let me = (std::process::id(), thread::current().id());
         loop {
             let writer = self.lock(py).writer;
@@ -63,9 +62,10 @@ impl Shared {
         }
         self.lock(py).writer = Some(me);
         let _turn = Turn(self, py);
-        let change = prepare(&self.snapshot(py))?;
+        let gallery = self.snapshot(py);
+        let change = call.run(move |job| prepare(&gallery, job))?;
         // The gallery is only copied if a reader still holds it.
-        self.adjust(py, |gallery| gallery.apply(change));
+        Arc::make_mut(&mut self.lock(py).gallery).apply(change);
         Ok(())
     }
 }

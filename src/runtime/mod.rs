@@ -3,5 +3,7 @@
 mod job;
 pub mod memory;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 pub use job::{Job, Observer};

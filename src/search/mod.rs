@@ -1,27 +1,31 @@
-//! Answering queries.
+//! Answering queries, on one gallery or on shards.
 //!
-//! `exact` finds the nearest subspaces by pruning with the bounds of `dual` and `crowd`, taken at the stages of
-//! `stage`. `sketch` nominates for it by the Cauchy method, and `occlusion` finds masks for it.
+//! A [`Question`] about a [`Batch`] of queries and a [`Scope`] of subspaces (`request`) goes to [`ask`] (`engine`), or
+//! to the shards by [`protocol`]. The exact search (`exact`) prunes its candidates (`frontier`) by lower `bounds`, and
+//! solves the rest (`regression`). `sketch` nominates for it by the Cauchy method, which `tuning` sets up.
 
-mod admm;
-mod crowd;
-mod dual;
+mod bounds;
+mod engine;
 mod exact;
-mod goal;
-pub mod occlusion;
+mod frontier;
+pub mod protocol;
 mod query;
-mod ranking;
+mod questions;
 mod regression;
+mod request;
 mod sketch;
 mod spikes;
-mod stage;
 #[cfg(test)]
 mod tests;
+mod tunables;
+mod tuning;
 
-pub use crowd::{HeadStart, crowd_size, head_starts};
-pub use exact::Search;
-pub use goal::{Candidate, Goal, Outcome, Survey};
-pub use query::{Batch, Query};
-pub use ranking::{Hit, Ties};
-pub use regression::{Explanation, distances, explain};
-pub use sketch::{for_each_projected, nominate};
+pub use engine::{Preparation, Question, Turn, ask};
+pub use exact::Memo;
+pub use frontier::{Findings, Goal, Hit, Stats};
+pub(crate) use query::Query;
+pub use questions::{Explain, Found, Method, Scan, Search, SketchScan};
+pub use regression::Explanation;
+pub(crate) use regression::explain;
+pub use request::{Batch, Layout, Scope, batch_length};
+pub use tuning::{Tuning, tune};

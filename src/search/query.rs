@@ -1,51 +1,10 @@
 //! A query, checked and scaled.
 
-use super::Ties;
+use super::frontier::Ties;
 use super::spikes::Spikes;
-use crate::error::require;
 use crate::index::Ladder;
 use crate::linalg::products::{scale, unit_scale};
 use crate::linalg::{Magnitudes, Matrix};
-use crate::runtime::memory;
-use crate::{Error, Result};
-
-/// Queries still as the caller holds them. Each is converted only when its turn comes.
-pub struct Batch<'a> {
-    pub count: usize,
-    /// The number that errors give the first query.
-    pub first: usize,
-    /// Writes one query's values.
-    pub read: &'a (dyn Fn(usize, &mut [f64]) + Sync),
-    /// One query's mask, true where a coordinate counts.
-    pub mask: &'a (dyn Fn(usize) -> Option<Vec<bool>> + Sync),
-    /// Spells a query and a coordinate as the caller would index them.
-    pub name: &'a (dyn Fn(usize, usize) -> String + Sync),
-}
-
-impl Batch<'_> {
-    /// Query `at`, for subspaces of up to `rank`.
-    pub fn query<'l>(&self, at: usize, ladder: &'l Ladder, rank: usize) -> Result<Query<'l>> {
-        // For its masks and groups.
-        memory::require_room(ladder.rows(0), 16)?;
-        let values = Matrix::from_columns(ladder.rows(0), 1, |_, target| (self.read)(at, target));
-        let query = Query::new(ladder, 0, values, (self.mask)(at))
-            .map_err(|(place, value)| Error::not_finite((self.name)(at, place), value))?;
-        require!(
-            (query.norm / query.scale).is_finite(),
-            "the query that starts at {} is too large: its distances would overflow. Scale it down",
-            (self.name)(at, 0)
-        );
-        if let Some(mask) = &query.mask {
-            require!(
-                mask.rows.len() > rank,
-                "mask keeps too few coordinates{}: with {}, a subspace of rank {rank} fits anything. It needs more than {rank}",
-                if self.first + self.count > 1 { format!(" of query {}", self.first + at) } else { String::new() },
-                mask.rows.len()
-            );
-        }
-        Ok(query)
-    }
-}
 
 /// The coordinates that count.
 pub struct Mask {
@@ -107,6 +66,24 @@ impl<'l> Query<'l> {
             scaled(rest, norm)
         });
         Ok(Self { mask, spikes: spikes.map(Box::new), ..scaled(values, sizes.sum) })
+    }
+
+    /// The caller's values, with zeros where hidden.
+    pub fn unscaled(&self) -> Matrix {
+        // Scaled with the spikes, the rest may have lost digits to underflow.
+        let rest = self.spikes.as_ref().map_or(self, |spikes| &spikes.rest);
+        let mut values: Matrix = rest.values.view().convert();
+        scale(&mut values.data, 1.0 / rest.scale);
+        self.spikes
+            .iter()
+            .flat_map(|spikes| &spikes.entries)
+            .for_each(|&(row, value)| values.data[row as usize] = value);
+        values
+    }
+
+    /// The same query under a mask that hides at least what its own does.
+    pub fn masked(&self, kept: Vec<bool>) -> Self {
+        Self::new(self.ladder, self.level, self.unscaled(), Some(kept)).expect("a query is finite")
     }
 
     /// The rule for ties between its net distances.

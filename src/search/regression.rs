@@ -1,16 +1,19 @@
 //! Exact distances: one full regression per subspace.
 
-use super::Query;
+use serde::{Deserialize, Serialize};
+
+use super::{Hit, Query, Turn};
 use crate::Result;
-use crate::index::{Basis, Gallery, Subspace};
-use crate::lad::{Design, Fit, Target};
-use crate::linalg::products::{norm1, scale, times};
-use crate::linalg::{Matrix, Scaled};
+use crate::index::{Basis, Subspace};
+use crate::lad::{Design, Fit, STORED_PRECISION, Target};
+use crate::linalg::products::{norm1, times};
+use crate::linalg::{Matrix, Scaled, padded};
 use crate::runtime::Job;
 
-/// The share of its length that the visible part of a stored vector is known to, in `f32` and in `f64`.
+/// The share of its length that the visible part of a stored vector is known to in `f32`.
 const SINGLE_PRECISION: f64 = 2.0 * f32::EPSILON as f64;
-const DOUBLE_PRECISION: f64 = 256.0 * f64::EPSILON;
+/// A vector whose visible part is smaller than this is hidden: its coefficient could overflow.
+const INVISIBLE: f64 = 1e-100;
 
 /// Solves one query against any number of subspaces.
 pub struct Regression<'q> {
@@ -25,16 +28,8 @@ impl<'q> Regression<'q> {
         let kept = |values: &Matrix| {
             query.mask.as_ref().map_or_else(|| values.view().convert(), |mask| values.view().gather(&mask.rows))
         };
-        let (values, scale) = match &query.spikes {
-            None => (kept(&query.values), query.scale),
-            // Scaled with the spikes, the rest may have lost digits to underflow.
-            Some(spikes) => {
-                let mut values: Matrix = spikes.rest.values.view().convert();
-                scale(&mut values.data, 1.0 / spikes.rest.scale);
-                spikes.entries.iter().for_each(|&(row, value)| values.data[row as usize] = value);
-                (kept(&values), 1.0)
-            }
-        };
+        let (values, scale) =
+            if query.spikes.is_some() { (kept(&query.unscaled()), 1.0) } else { (kept(&query.values), query.scale) };
         Self { query, target: Target::new(values).expect("a query is finite"), scale }
     }
 
@@ -65,8 +60,10 @@ impl<'q> Regression<'q> {
             let fit = Design::orthonormal(basis.view()).fit(&self.target, job)?;
             return Ok((fit, basis));
         }
-        let precision = if matches!(basis, Basis::Single(_)) { SINGLE_PRECISION } else { DOUBLE_PRECISION };
-        let rows = mask.as_ref().map_or_else(|| basis.view().convert(), |mask| basis.gather(&mask.rows));
+        let precision = if matches!(basis, Basis::Single(_)) { SINGLE_PRECISION } else { STORED_PRECISION };
+        let mut rows = mask.as_ref().map_or_else(|| basis.view().convert(), |mask| basis.gather(&mask.rows));
+        let columns = rows.data.chunks_mut(padded(rows.rows).max(1));
+        columns.filter(|column| column.iter().all(|value| value.abs() < INVISIBLE)).for_each(|column| column.fill(0.0));
         Ok((Design::new(Scaled::new(rows, job)?, precision, job)?.fit(&self.target, job)?, basis))
     }
 
@@ -88,19 +85,22 @@ impl<'q> Regression<'q> {
     }
 }
 
-/// The distance from `query` to each listed subspace: the exhaustive scan. Each regression is a unit of progress.
-pub fn distances(gallery: &Gallery, among: &[usize], query: &Query, job: &Job) -> Result<Vec<f64>> {
+/// The net distance to each subspace of the turn. Each regression is a unit of progress.
+pub fn scan(Turn { gallery, query, scope, among, job, .. }: Turn) -> Result<Vec<Hit>> {
     let regression = Regression::new(query);
-    let mut distances = job.map(among.len(), regression.cost(gallery.max_rank()), |at| {
-        regression.distance(&gallery.subspaces()[among[at]], job).inspect(|_| job.advance(1))
-    })?;
-    query.ties().settle(&mut distances);
-    Ok(distances)
+    job.map(among.len, regression.cost(scope.rank), |place| {
+        let distance = regression.distance(&gallery.subspaces()[among.get(place)], job)?;
+        job.advance(1);
+        Ok(Hit { at: scope.offset + among.get(place), distance })
+    })
 }
 
 /// The nearest point of one subspace, in the caller's scale.
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Explanation {
+    /// From the query, over its kept coordinates.
     pub distance: f64,
+    /// On the subspace's basis.
     pub coef: Vec<f64>,
     /// On every coordinate, hidden ones too.
     pub reconstruction: Vec<f64>,
@@ -111,10 +111,9 @@ pub fn explain(subspace: &Subspace, query: &Query, job: &Job) -> Result<Explanat
     let regression = Regression::new(query);
     let (fit, basis) = regression.solve(subspace, job)?;
     let coef: Vec<f64> = fit.coef.iter().map(|x| x / regression.scale).collect();
-    let mut distance = [regression.net_distance(fit, &basis)];
-    query.ties().settle(&mut distance);
+    let distance = query.ties().settled([regression.net_distance(fit, &basis)].into_iter())[0];
     let mut reconstruction = vec![0.0; query.values.data.len()];
     times(basis.double().view(), &coef, &mut reconstruction);
     reconstruction.truncate(query.values.rows);
-    Ok(Explanation { distance: distance[0], coef, reconstruction })
+    Ok(Explanation { distance, coef, reconstruction })
 }

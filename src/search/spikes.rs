@@ -5,7 +5,8 @@
 //! query without spikes they are the distances themselves. `docs/exactness.md` derives their bounds.
 
 use super::Query;
-use super::dual::Bounds;
+use super::bounds::Bounds;
+use super::tunables::{SPIKE_GAIN, SPIKE_KEPT};
 use crate::Result;
 use crate::index::Subspace;
 use crate::linalg::products::dot;
@@ -91,7 +92,7 @@ impl<'a> Proxy<'a> {
             return Ok(whole);
         };
         let Discount { factor, loss } = spikes.discount(example)?;
-        Ok(if factor > 0.3 && 4.0 * loss < spikes.total { Self::rest(spikes) } else { whole })
+        Ok(if factor > SPIKE_KEPT && SPIKE_GAIN * loss < spikes.total { Self::rest(spikes) } else { whole })
     }
 
     /// The rest of a query that has no mask.

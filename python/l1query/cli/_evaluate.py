@@ -17,7 +17,7 @@ from .._index import Index
 from .._synthetic import add_block, add_noise
 from .._text import counted
 from . import _options as options
-from ._inputs import open_gallery, open_like, report_skipped, summary
+from ._inputs import open_like, open_samples, report_skipped, summary
 from ._output import Table, bar, print_json, say
 
 
@@ -54,7 +54,7 @@ def _share(help: str) -> Any:
 
 
 def evaluate(
-    gallery: options.Gallery,
+    gallery: options.SamplesPath,
     queries: Annotated[
         Path | None,
         typer.Option(metavar="FOLDER", help="Labelled queries. Without it, each label's images alternate."),
@@ -88,7 +88,7 @@ def evaluate(
         from ..plot import accuracy
 
         options.check_output(plot)
-    source: Any = open_gallery(gallery, options.parse_size(size), exclude, label)
+    source: Any = open_samples(gallery, options.parse_size(size), exclude, label)
     query_source: Any = source if queries is None else open_like(queries, source.shape, source.scaled, exclude, label)
     enrolled, asked = source.groups, query_source.groups
     if queries is None:
@@ -96,7 +96,9 @@ def evaluate(
         asked = {name: items[1::2] for name, items in source.groups.items() if items[1:]}
     known = set(map(str, enrolled))
     if strangers := [name for name in asked if str(name) not in known]:
-        say(f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks, such as {strangers[0]}")
+        say(
+            f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks: {', '.join(map(str, strangers))}"
+        )
         asked = {name: items for name, items in asked.items() if str(name) in known}
     if not asked:
         raise ValueError("there are no queries: a label needs two images, or images in --queries too")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from .._arrays import as_array, group_by_label
+from .._arrays import as_array, sample_labels
 from .._errors import ImageError
 from .._folders import NOT_AN_IMAGE, ImageFolder, Listing
 from .._images import Size, in_parallel, read_fitted
@@ -42,7 +42,7 @@ def _read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
     return as_array(arrays[names[0]], str(path)), labels
 
 
-class ArrayGallery:
+class ArraySamples:
     """Labelled samples from a NumPy file."""
 
     scaled = False
@@ -63,9 +63,14 @@ class ArrayGallery:
         if labels.dtype.kind == "f" and np.all(np.abs(labels) < 2**53) and np.all(labels == np.round(labels)):
             labels = labels.astype(np.int64)
         try:
-            self.groups = group_by_label(len(samples), np.char.decode(labels) if labels.dtype.kind == "S" else labels)
+            names = sample_labels(samples, np.char.decode(labels) if labels.dtype.kind == "S" else labels)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{path}: {error}") from None
+        if len(names) != len(samples):
+            raise ValueError(f"{path}: y must have one label per sample, but it has {len(names)} for {len(samples)}")
+        self.groups: dict[Any, list[int]] = {name: [] for name in sorted(set(names))}
+        for at, name in enumerate(names):
+            self.groups[name].append(at)
         self._samples, self.shape = samples, samples.shape[1:]
 
     def read(self, items: Sequence[int], threads: int | None = None) -> NDArray[Any]:
@@ -75,15 +80,15 @@ class ArrayGallery:
         return samples
 
 
-def open_gallery(
+def open_samples(
     path: Path, size: Size | None, exclude: list[str] | None, label: str | None, **settings: bool
-) -> ImageFolder | ArrayGallery:
+) -> ImageFolder | ArraySamples:
     """List a gallery."""
     if not _is_array_file(path):
         return ImageFolder(path, size, exclude, label, **settings)
     if size or exclude or label:
         raise ValueError(f"--size, --exclude and --label are for folders of images, and {path} is an array")
-    return ArrayGallery(path)
+    return ArraySamples(path)
 
 
 def open_like(
@@ -94,13 +99,13 @@ def open_like(
     label: str | None,
     *,
     own_label: bool = False,
-) -> ImageFolder | ArrayGallery:
+) -> ImageFolder | ArraySamples:
     """List more labelled samples for a gallery of `shape`. Images are sized as queries are."""
     size = None if shape is None or _is_array_file(path) else _image_size(shape, path)
-    return open_gallery(path, size, exclude, label, stretch=scaled, own_label=own_label)
+    return open_samples(path, size, exclude, label, stretch=scaled, own_label=own_label)
 
 
-def report_skipped(source: ImageFolder | ArrayGallery) -> None:
+def report_skipped(source: ImageFolder | ArraySamples) -> None:
     """Say what was passed over. This waits until the reading has worked, so that an error stands alone."""
     if isinstance(source, ImageFolder):
         report_passed_over(source.listing.passed_over)
@@ -192,7 +197,7 @@ class QueryFiles:
     def _array_queries(self, path: Path) -> Iterator[Query]:
         try:
             array, _ = _read_arrays(path)
-            count, _ = _core.batch_lengths(str(path), array.shape, None, self._shape)
+            count = _core.batch_length(array.shape, self._shape, str(path))
         except (ValueError, TypeError, OSError) as error:
             self._fail(error)
             return

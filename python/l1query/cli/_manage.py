@@ -11,17 +11,17 @@ import typer
 
 from .. import _enrolment, _storage
 from .._folders import ImageFolder, composed
-from .._index import Index
-from .._recognition import Recognizer
+from .._index import Index, write_draft
+from .._queries import Searchable
 from .._text import counted, printable
 from . import _options as options
-from ._inputs import ArrayGallery, QueryFiles, open_gallery, open_like, report_skipped, summary
+from ._inputs import ArraySamples, QueryFiles, open_like, open_samples, report_skipped, summary
 from ._opening import dask_client, open_index
 from ._output import bar, describe, discard, print_json, say
 
 
 def build(
-    gallery: options.Gallery,
+    gallery: options.SamplesPath,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="INDEX", help="The file to write, or with --shards the folder.")
     ],
@@ -57,7 +57,7 @@ def build(
     _check_free(output, force)
     if scheduler and not shards:
         raise ValueError("--scheduler needs --shards")
-    source = open_gallery(gallery.absolute() if shards else gallery, options.parse_size(size), exclude, label)
+    source = open_samples(gallery.absolute() if shards else gallery, options.parse_size(size), exclude, label)
     dtype = np.float32 if float32 else np.float64
 
     if shards is None:
@@ -69,15 +69,14 @@ def build(
             with bar("building") as report:
                 _enrolment.enrol(index, source, source.groups, rank, threads, report)
             _calibrate(index, source, false_accept, threads)
-            index._core.write(replacement, None)
+            write_draft(index, replacement)
             _check_free(output, force)
         say(f"Wrote {output}: {_contents(index)}")
         return
 
     if not isinstance(source, ImageFolder):
         raise ValueError(f"--shards builds from a folder of images, and {gallery} is an array")
-    from ..distributed import ShardedIndex
-    from ..distributed._building import write_shards
+    from ..distributed import ShardedIndex, write_shards
 
     def calibrate(paths: list[Path]) -> float | None:
         with ShardedIndex(paths, client) as sharded:
@@ -97,14 +96,14 @@ def _check_free(output: Path, force: bool) -> None:
     if force or not output.exists():
         return
     if output.is_dir():
-        from ..distributed._manifest import is_taken
+        from ..distributed import is_taken
 
         if not is_taken(output):
             return
     raise ValueError(f"{output} already exists; use --force to replace it")
 
 
-def _calibrate(index: Recognizer, source: ImageFolder | ArrayGallery, false_accept: float, threads: int | None) -> None:
+def _calibrate(index: Searchable, source: ImageFolder | ArraySamples, false_accept: float, threads: int | None) -> None:
     say(f"Read {summary(source.groups, source.shape)}")
     report_skipped(source)
     if len(index) < 3:
@@ -119,7 +118,7 @@ def _contents(index: Index) -> str:
     return f"{counted(len(index), 'label')}, rank {_ranks(index)}" if len(index) else "no labels"
 
 
-def _ranks(index: Index) -> str:
+def _ranks(index: Searchable) -> str:
     low, high = index.ranks.min(), index.ranks.max()
     return f"{low} to {high}" if high > low else str(low)
 
@@ -141,7 +140,7 @@ def _as_index_labels(index: Index, names: Sequence[Any]) -> list[Any]:
 
 def add(
     index_file: options.IndexFile,
-    gallery: options.Gallery,
+    gallery: options.SamplesPath,
     rank: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Basis vectors per label. By default, the index's highest.")
     ] = None,
@@ -209,18 +208,19 @@ def info(index_path: options.AnyIndex, as_json: options.Json = False, scheduler:
             else shape,
             "threshold": f"{index.threshold:.3f}, {'calibrated' if index.calibrated else 'the default'}",
         }
-        if isinstance(index, Index):
-            sketch = index.sketch and {name: getattr(index.sketch, name) for name in index.sketch.__slots__}
-            facts |= {"ranks": index.ranks.tolist(), "dtype": str(index.dtype), "bytes": index.nbytes, "sketch": sketch}
-            lines["rank"] = _ranks(index) if labels else "none"
-            lines["storage"] = f"{index.nbytes / 1e6:,.1f} MB, {index.dtype}"
-            lines["sketch"] = ", ".join(f"{name} {value}" for name, value in sketch.items()) if sketch else "none"
-        else:
-            facts["shards"], lines["shards"] = index.paths, str(len(index.paths))
+        facts |= {"ranks": index.ranks.tolist(), **(storage := index.storage)}
+        lines["rank"] = _ranks(index) if labels else "none"
+        lines |= {name: _show_storage(value) for name, value in storage.items()}
     if as_json:
         print_json(facts)
     else:
         print("\n".join(f"{name:<10} {printable(value)}" for name, value in lines.items()))
+
+
+def _show_storage(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {setting}" for key, setting in value.items())
+    return str(len(value) if isinstance(value, list) else f"{value:,}" if isinstance(value, int) else value or "none")
 
 
 def tune(

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._index import Index
+from .._queries import Searchable
 from ._output import say
 
 if TYPE_CHECKING:
     from distributed import Client
-
-    from ..distributed import ShardedIndex
 
 
 @contextmanager
@@ -58,7 +57,7 @@ def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"
 
 
 @contextmanager
-def open_index(path: Path, scheduler: str | None, threads: int | None) -> Iterator["Index | ShardedIndex"]:
+def open_index(path: Path, scheduler: str | None, threads: int | None) -> Iterator[Searchable]:
     """An index file, mapped, or a folder of shards on a cluster."""
     if not path.is_dir() and scheduler is None:
         yield Index.load(path, mmap=True)

@@ -27,7 +27,7 @@ def _with_suffix(path: Path | None) -> Path | None:
     return Path(f"{str(path).rstrip('.')}.png")
 
 
-Gallery = Annotated[
+SamplesPath = Annotated[
     Path,
     typer.Argument(metavar="GALLERY", help="A folder with a subfolder of images per label, or a .npz or .npy file."),
 ]

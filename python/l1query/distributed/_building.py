@@ -17,8 +17,9 @@ from .. import _core, _storage
 from .._enrolment import enrol
 from .._folders import Globs, ImageFolder, OddSizeError
 from .._images import Size
-from .._index import Index, StrPath
+from .._index import Index, write_draft
 from .._progress import Progress, reporter
+from .._storage import StrPath
 from . import _staging
 from ._cluster import local_client
 from ._manifest import NAME, Manifest, changing, is_taken
@@ -125,6 +126,9 @@ def _changing_or_making(folder: Path) -> Iterator[_core.Replacement]:
 
 def _check_writable(shards: list[Path]) -> None:
     for path in shards:
+        if path.is_symlink():
+            # The folder that it leads to may be all that keeps others out, and a new shard would not be in it.
+            raise OSError(errno.EINVAL, "it is a link: rebuild the folder that it leads to, or build elsewhere", path)
         if path.exists() and not path.stat().st_mode & 0o222:
             raise PermissionError(errno.EACCES, "it is read-only: make it writable, or build elsewhere", path)
 
@@ -174,5 +178,5 @@ def _build(images: ImageFolder, path: Path, model: Path | None, rank: int, dtype
         # If it has gone, the build was abandoned, and this shard would be open to everyone.
         if model:
             model.stat()
-        index._core.write(replacement, None)
+        write_draft(index, replacement)
     return True

@@ -10,7 +10,7 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from .. import _core, _storage
-from .._index import Index
+from .._executor import Local
 
 Stamp: TypeAlias = tuple[int, int, bytes]
 
@@ -31,7 +31,7 @@ class ShardReplacedError(OSError):
 
 class _Opened(NamedTuple):
     stamp: Stamp
-    shard: Index
+    shard: Local
     remote: bool
 
 
@@ -52,14 +52,14 @@ def stamp_of(path: str) -> Stamp:
         raise ShardReplacedError.at(path) if error.errno == errno.ESTALE else error from None
 
 
-def open_shard(path: str, stamp: Stamp) -> Index:
+def open_shard(path: str, stamp: Stamp) -> Local:
     """The version `stamp` of a shard, if that is still the one on disk."""
     with _lock:
         opened = _opened.get(path)
     try:
         if opened is None or opened.stamp != stamp:
             forget([path])
-            opened = _Opened(stamp, Index.load(path, mmap=True), _core.is_remote(path))
+            opened = _Opened(stamp, Local(**_core.Gallery.load(path, True, None)), _core.is_remote(path))
         current = stamp_of(path) == stamp
     except FileNotFoundError:
         current = False

@@ -27,6 +27,20 @@ const VERSION: u64 = 1;
 /// The data starts on a multiple of this, and every matrix is a multiple of it long.
 const ALIGNMENT: usize = 64;
 
+/// No level of a ladder has fewer rows than this, and an axis shorter than `SHORTEST_SIDE` holds channels, not
+/// positions. A file does not list its levels, so a change to either is a new version.
+pub(super) const FEWEST_ROWS: usize = 24;
+pub(super) const SHORTEST_SIDE: usize = 5;
+
+/// What a file keeps beside a gallery, for the layers above it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Notes {
+    /// The least gap that counts as known, if one was chosen.
+    pub threshold: Option<f64>,
+    /// Whether the gallery's images were scaled to its shape, so that a query of any size may be too.
+    pub scaled: bool,
+}
+
 /// What the header's `settings` entry holds.
 #[derive(Serialize, Deserialize)]
 struct Settings {

@@ -10,7 +10,7 @@ use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::{ALIGNMENT, FORMAT, Remote, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
+use super::{ALIGNMENT, FORMAT, Notes, Remote, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
 use crate::error::require;
 use crate::index::block::Storage;
 use crate::index::change::check_sketch_dim;
@@ -28,7 +28,7 @@ const STALE_RETRIES: usize = 3;
 
 /// Opens the index at `path`. A mapped one checks each matrix when it is first used; else all are checked now.
 /// A file that another host could take away is read part by part, in place of being mapped.
-pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
+pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<(Gallery, Notes)> {
     // On NFS, a file that another host replaces is gone for those who were reading it.
     for _ in 0..STALE_RETRIES {
         match load_once(path, mmap, job) {
@@ -39,7 +39,7 @@ pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
     load_once(path, mmap, job)
 }
 
-fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Gallery> {
+fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<(Gallery, Notes)> {
     let failed = |source: io::Error| Error::Io { path: path.to_owned(), source };
     let name: Arc<str> = path.display().to_string().into();
     // Opening a pipe would wait for ever.
@@ -99,7 +99,7 @@ pub(super) fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result
 }
 
 /// Reads and checks the index in `bytes`. Errors call it `name`.
-pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<Gallery> {
+pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<(Gallery, Notes)> {
     let mut contents = Buffer::zeros(bytes.len());
     for (target, piece) in contents.chunks_mut(PIECE).zip(bytes.chunks(PIECE)) {
         job.check()?;
@@ -108,11 +108,11 @@ pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<Gallery> {
     verified(parse(Storage::Memory(contents), &name.into())?, job)
 }
 
-fn verified(gallery: Gallery, job: &Job) -> Result<Gallery> {
+fn verified((gallery, notes): (Gallery, Notes), job: &Job) -> Result<(Gallery, Notes)> {
     let matrix = gallery.sketch().map(|sketch| &sketch.matrix);
     let blocks: Vec<_> = gallery.subspaces.iter().flat_map(|subspace| subspace.blocks()).chain(matrix).collect();
     job.map(blocks.len(), gallery.bytes() / 8 / blocks.len().max(1), |at| blocks[at].bytes().map(drop))?;
-    Ok(gallery)
+    Ok((gallery, notes))
 }
 
 fn bad_file(name: &str, problem: impl Into<String>) -> Error {
@@ -178,7 +178,7 @@ fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
     }
 }
 
-fn parse(storage: Storage, name: &Arc<str>) -> Result<Gallery> {
+fn parse(storage: Storage, name: &Arc<str>) -> Result<(Gallery, Notes)> {
     let storage = Arc::new(storage);
     let (start, metadata) = header(storage.bytes(), name)?;
     let contents = Contents { storage: &storage, name, start, metadata };
@@ -194,18 +194,18 @@ struct Contents<'a> {
 }
 
 impl Contents<'_> {
-    fn gallery(&self) -> Result<Gallery> {
+    fn gallery(&self) -> Result<(Gallery, Notes)> {
         let entries: &HashMap<_, _> = self.metadata.metadata().as_ref().expect("the version was in it");
         let settings: Settings = serde_json::from_str(entries.get("settings").map_or("", String::as_str))
             .map_err(|error| Error::Invalid(format!("its settings are invalid ({error})")))?;
         let mut gallery = Gallery::new(if settings.float32 { Precision::Single } else { Precision::Double });
-        gallery.scaled = settings.scaled;
-        gallery.threshold = settings.threshold.as_ref().map(|text| text.parse().unwrap_or(f64::NAN));
-        require!(gallery.threshold.is_none_or(|threshold| threshold >= 1.0), "its threshold is invalid");
+        let threshold = settings.threshold.as_ref().map(|text| text.parse().unwrap_or(f64::NAN));
+        require!(threshold.is_none_or(|threshold| threshold >= 1.0), "its threshold is invalid");
+        let notes = Notes { threshold, scaled: settings.scaled };
         let labels = self.labels(settings.text_labels)?;
         if settings.shape.is_empty() {
             require!(labels.is_empty() && settings.sketch.is_none(), "it has contents but no shape");
-            return Ok(gallery);
+            return Ok((gallery, notes));
         }
         let ladder = self.ladder(&settings)?;
 
@@ -254,8 +254,8 @@ impl Contents<'_> {
             }
             gallery.push(label, Arc::new(Subspace::new(basis, levels, projected)));
         }
-        gallery.ladder = Some(Arc::new(ladder));
-        Ok(gallery)
+        gallery.set_ladder(Arc::new(ladder));
+        Ok((gallery, notes))
     }
 
     fn ladder(&self, settings: &Settings) -> Result<Ladder> {

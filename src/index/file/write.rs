@@ -5,7 +5,7 @@ use std::sync::Arc;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{ALIGNMENT, FORMAT, Settings, SketchSettings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
+use super::{ALIGNMENT, FORMAT, Notes, Settings, SketchSettings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
 use crate::Result;
 use crate::index::{Block, Gallery, Label, Precision};
 use crate::linalg::padded;
@@ -25,7 +25,8 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(gallery: &'a Gallery) -> Self {
+    /// Lays out `gallery`, with its `notes`.
+    pub fn new(gallery: &'a Gallery, notes: Notes) -> Self {
         let sketch = gallery.sketch().map(|s| SketchSettings {
             dim: s.dim,
             trials: s.trials,
@@ -59,7 +60,7 @@ impl<'a> Writer<'a> {
         }
 
         let (mut numbers, mut text) = (Vec::new(), Vec::new());
-        for label in &gallery.labels {
+        for label in gallery.catalog.labels() {
             numbers.push(match label {
                 Label::Int(number) => *number,
                 Label::Text(label) => {
@@ -77,12 +78,12 @@ impl<'a> Writer<'a> {
         let other_tables = [bytemuck::cast_slice(&numbers), bytemuck::cast_slice(&order), &text[..]].concat();
 
         let settings = Settings {
-            shape: gallery.shape().unwrap_or_default().to_vec(),
+            shape: gallery.catalog.shape().unwrap_or_default().to_vec(),
             float32: gallery.precision == Precision::Single,
-            text_labels: matches!(gallery.labels.first(), Some(Label::Text(_))),
-            scaled: gallery.scaled,
+            text_labels: matches!(gallery.catalog.labels().first(), Some(Label::Text(_))),
+            scaled: notes.scaled,
             learned_from: gallery.ladder().map_or(0, |ladder| ladder.learned_from),
-            threshold: gallery.threshold.map(|threshold| threshold.to_string()),
+            threshold: notes.threshold.map(|threshold| threshold.to_string()),
             sketch,
         };
         let header = header(&settings, tensors);

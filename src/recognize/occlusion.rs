@@ -4,51 +4,48 @@
 //! the winner fits badly, hides that, and searches again. The mask that best sets one subspace apart wins,
 //! and is widened if that leaves its winner in place.
 
-mod picture;
-mod progress;
+use std::num::NonZeroUsize;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use serde::{Deserialize, Serialize};
 
-pub use progress::Progress;
-
-use super::{Goal, Query, Search, explain};
-use crate::index::Gallery;
+use super::TWO;
+use super::picture::Picture;
+use super::tunables::*;
 use crate::linalg::Matrix;
 use crate::linalg::products::normalize;
-use crate::runtime::Job;
+use crate::search::{Findings, Goal, Query, Question, Search, Turn, explain};
 use crate::{Error, Result};
-use picture::Picture;
-use progress::Track;
-
-// These were set on faces and objects under covers of many shapes, places, textures and shades.
-/// Tiles are the smallest that leave at most this many.
-const MOST_TILES: usize = 3000;
-/// The radius of smoothing, as a share of the picture's side.
-const RADIUS: f64 = 0.055;
-/// At least this share of an image is taken to be uncovered. Its worst residual sets the scale of a good fit.
-const SURELY_VISIBLE: f64 = 0.32;
-/// In each round, a place is hidden where the smoothed residual is the first number times that scale, and
-/// the second times the image's contrast. Without the second, a flat background, which fits perfectly,
-/// would be all that is kept. The rounds start strict, to shake off a wrong winner, and then take back what fits.
-const LIMITS: [(f32, f32); 3] = [(1.0, 0.2), (2.0, 0.2), (5.0, 0.6)];
-/// This share of the contrast is added to both distances of a gap, again for the sake of flat backgrounds.
-const GAP_FLOOR: f64 = 0.08;
-/// How much a close fit counts, beside a wide gap, in choosing a mask.
-const FIT_WEIGHT: f64 = 0.35;
-/// The usual ratio of a face's two measures of content.
-const SPREAD_PER_DETAIL: f64 = 3.5;
-/// A gap with nothing hidden counts for more, since any mask made from the winner flatters it.
-const PLAIN_WEIGHT: f64 = 2.5;
-const PLAIN_BONUS: f64 = 0.03;
 
 /// The number of times that [`Finder::advance`] has to run.
 pub const ROUNDS: usize = LIMITS.len() + 1;
 /// The round whose masks are compared. The one after it only tries to widen the best.
 const DECIDING_ROUND: usize = 2;
 
+/// A search under one mask. Masks have one value per place.
+///
+/// It depends on a gallery only through the nearest subspaces, so those of several shards merge into their union's.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Track {
+    findings: Findings,
+    kept: Vec<bool>,
+    /// Where the winner fits.
+    next: Vec<bool>,
+}
+
+impl Track {
+    /// Takes in the same track from another shard.
+    pub fn merge(&mut self, other: Self) {
+        let own = self.findings.winner();
+        self.findings.merge(other.findings, Goal::Nearest(TWO));
+        if self.findings.winner() != own {
+            self.next = other.next;
+        }
+    }
+}
+
 /// One image, reduced to tiles.
 pub struct Finder<'q> {
-    query: &'q Query<'q>,
+    turn: Turn<'q>,
     /// Spikes, which are hidden from the start.
     isolated: Vec<u32>,
     level: usize,
@@ -69,9 +66,10 @@ pub struct Finder<'q> {
 }
 
 impl<'q> Finder<'q> {
-    /// `rank` is the highest in the gallery. `None` if the query is not an image, or too small to hide part of.
-    pub fn new(query: &'q Query<'q>, rank: usize) -> Option<Self> {
-        let ladder = query.ladder;
+    /// `None` if the query is not an image, or too small to hide part of.
+    pub fn new(turn: Turn<'q>) -> Option<Self> {
+        let (query, ladder, rank) = (turn.query, turn.query.ladder, turn.scope.rank);
+        ladder.grid(0)?;
         let picture_at = |level| ladder.grid(level).map(|grid| Picture { height: grid.height(), width: grid.width() });
         let mut usable = query.mask.as_ref().map_or_else(|| vec![true; ladder.rows(0)], |mask| mask.kept.clone());
         let isolated = query.spikes.as_ref().map_or_else(Vec::new, |spikes| spikes.isolated());
@@ -84,16 +82,15 @@ impl<'q> Finder<'q> {
         while picture_at(level)?.area() > MOST_TILES && level < ladder.top() {
             // Scattered hidden values spoil large tiles, and a high rank needs many.
             let coarser = ladder.wholly_kept(level, &usable);
-            if count(&coarser) < 20 * rank || 2 * (count(&coarser) << (2 * level + 2)) < kept {
+            if count(&coarser) < TILES_PER_RANK * rank || 2 * (count(&coarser) << (2 * level + 2)) < kept {
                 break;
             }
             (values, usable, level) = (ladder.sum(level, values.view()), coarser, level + 1);
         }
-        let fewest = (3 * rank).max(count(&usable) / 5).max(1);
+        let fewest = (KEPT_PER_RANK * rank).max(count(&usable) / LEAST_KEPT).max(1);
         let (picture, places) = (picture_at(level)?, ladder.grid(level)?.places());
         let radius = ((RADIUS * (picture.area() as f64).sqrt()).round() as usize).max(1);
-        let mut finder =
-            Self { query, isolated, level, values, usable, picture, places, radius, contrast: 0.0, fewest };
+        let mut finder = Self { turn, isolated, level, values, usable, picture, places, radius, contrast: 0.0, fewest };
         finder.contrast = finder.detail(&finder.usable) / count(&finder.usable) as f64;
         (count(&finder.usable) > fewest && finder.contrast > 0.0).then_some(finder)
     }
@@ -109,20 +106,19 @@ impl<'q> Finder<'q> {
         totals.iter().zip(weights).map(|(total, weight)| total / weight.max(1.0)).collect()
     }
 
-    /// Runs one round on the listed subspaces.
-    pub fn advance(&self, progress: Progress, gallery: &Gallery, among: &[usize], job: &Job) -> Result<Progress> {
-        let round = progress.rounds;
+    /// The tracks of `round`, from those of the round before.
+    pub fn advance(&self, round: usize, tracks: Vec<Track>) -> Result<Vec<Track>> {
         if round > DECIDING_ROUND {
-            let best = self.best(&progress.tracks).clone();
+            let best = self.best(&tracks);
             // A hidden patch comes back whole or not at all: the mild rim of an occlusion is still occlusion.
             let wider = self.picture.fill_holes(&best.kept, &best.next);
-            let widened = self.follow(wider, round, gallery, among, job)?;
-            return Ok(Progress { rounds: round + 1, tracks: vec![best, widened] });
+            let widened = self.follow(wider, round)?;
+            return Ok(vec![best.clone(), widened]);
         }
-        let mut masks: Vec<Vec<bool>> = progress.tracks.into_iter().map(|track| track.next).collect();
+        let mut masks: Vec<Vec<bool>> = tracks.into_iter().map(|track| track.next).collect();
         if round == 0 {
             let starts: [fn(f64, f64) -> bool; 5] =
-                [|y, _| y < 0.0, |y, _| y > 0.0, |_, x| x < 0.0, |_, x| x > 0.0, |y, x| y.abs().max(x.abs()) > 0.72];
+                [|y, _| y < 0.0, |y, _| y > 0.0, |_, x| x < 0.0, |_, x| x > 0.0, |y, x| y.abs().max(x.abs()) > RING];
             masks.extend(starts.map(|inside| self.picture.region(inside)));
         }
         // Hiding nothing is one of the starts, and it is first in the final choice, so that it wins a tie.
@@ -136,18 +132,16 @@ impl<'q> Finder<'q> {
                 distinct.push(mask);
             }
         }
-        let cost = 40 * (self.values.rows + 10 * among.len()) * gallery.max_rank();
-        let tracks =
-            job.map(distinct.len(), cost, |at| self.follow(distinct[at].clone(), round, gallery, among, job))?;
-        Ok(Progress { rounds: round + 1, tracks })
+        self.turn.job.map(distinct.len(), self.turn.cost(), |at| self.follow(distinct[at].clone(), round))
     }
 
     /// The best of the deciding round's tracks. Of equals, the first.
     fn best<'t>(&self, tracks: &'t [Track]) -> &'t Track {
         let merit = |track: &Track| {
             let rows = self.rows(&track.kept);
-            let [first, second] =
-                track.nearest.map(|distance| distance + GAP_FLOOR * self.contrast * count(&rows) as f64);
+            let (hits, floor) =
+                (track.findings.ranked(Goal::Nearest(TWO)), GAP_FLOOR * self.contrast * count(&rows) as f64);
+            let [first, second] = [0, 1].map(|place| hits[place].distance + floor);
             let gap = (second / first).ln();
             // A cover that is kept inflates the spread if it is bright, and the detail if it is patterned.
             let content = self.detail(&rows).min(spread(&self.values, &rows) / SPREAD_PER_DETAIL);
@@ -159,12 +153,15 @@ impl<'q> Finder<'q> {
     }
 
     /// The mask after all the rounds, with one value per coordinate.
-    pub fn choose(&self, progress: &Progress) -> Vec<bool> {
-        let [best, widened] = &progress.tracks[..] else { unreachable!("the last round has two tracks") };
-        let kept = if widened.winner == best.winner { &widened.kept } else { &best.kept };
-        let mut mask =
-            self.query.ladder.spread(self.places.iter().map(|&place| kept[place as usize]).collect(), self.level, 0);
-        if let Some(given) = &self.query.mask {
+    pub fn choose(&self, tracks: &[Track]) -> Vec<bool> {
+        let [best, widened] = tracks else { unreachable!("the last round has two tracks") };
+        let kept = if widened.findings.winner() == best.findings.winner() { &widened.kept } else { &best.kept };
+        let mut mask = self.turn.query.ladder.spread(
+            self.places.iter().map(|&place| kept[place as usize]).collect(),
+            self.level,
+            0,
+        );
+        if let Some(given) = &self.turn.query.mask {
             mask.iter_mut().zip(&given.kept).for_each(|(kept, given)| *kept &= given);
         }
         self.isolated.iter().for_each(|&row| mask[row as usize] = false);
@@ -185,20 +182,19 @@ impl<'q> Finder<'q> {
     }
 
     /// Searches under `kept`, and makes the next mask from the winner.
-    fn follow(&self, kept: Vec<bool>, round: usize, gallery: &Gallery, among: &[usize], job: &Job) -> Result<Track> {
-        let tiles = Query::new(self.query.ladder, self.level, self.values.view().convert(), Some(self.rows(&kept)))
-            .map_err(|(_, value)| Error::not_finite("a tile's sum".into(), value))?;
-        let goal = Goal::nearest(if round == DECIDING_ROUND { 2 } else { 1 });
-        let hits = Search::new(gallery, &tiles, goal, job)?.run(among, None)?.ranked(goal).found;
-        let nearest = [0, 1].map(|place| hits.get(place).map_or(f64::INFINITY, |hit| hit.distance));
-        let label = hits.first().map(|hit| &gallery.labels()[hit.at]);
-        let next = match (LIMITS.get(round), hits.first()) {
-            (Some(&limits), Some(hit)) => {
-                self.well_fitted(&explain(&gallery.subspaces()[hit.at], &tiles, job)?.reconstruction, limits)
+    fn follow(&self, kept: Vec<bool>, round: usize) -> Result<Track> {
+        let tiles =
+            Query::new(self.turn.query.ladder, self.level, self.values.view().convert(), Some(self.rows(&kept)))
+                .map_err(|(_, value)| Error::not_finite("a tile's sum".into(), value))?;
+        let goal = Goal::Nearest(if round == DECIDING_ROUND { TWO } else { NonZeroUsize::MIN });
+        let findings = Search::exact(goal).report(self.turn.with_query(&tiles))?;
+        let next = match (LIMITS.get(round), findings.winner()) {
+            (Some(&limits), Some(winner)) => {
+                self.well_fitted(&explain(self.turn.subspace(winner), &tiles, self.turn.job)?.reconstruction, limits)
             }
             _ => kept.clone(),
         };
-        Ok(Track { nearest, winner: BuildHasherDefault::<DefaultHasher>::new().hash_one(label), kept, next })
+        Ok(Track { findings, kept, next })
     }
 
     /// Everywhere but the large patches that `reconstruction` gets wrong.
@@ -217,20 +213,6 @@ impl<'q> Finder<'q> {
         let kept: Vec<bool> = picture.near(&near_good, false, radius + 1).into_iter().map(|hidden| !hidden).collect();
         if count(&self.rows(&kept)) >= self.fewest { kept } else { below(scale) }
     }
-}
-
-/// The coordinates of `query` that are not covered, or `None` if they are all that its own mask keeps.
-pub fn find_mask(
-    query: &Query,
-    rank: usize,
-    gallery: &Gallery,
-    among: &[usize],
-    job: &Job,
-) -> Result<Option<Vec<bool>>> {
-    let Some(finder) = Finder::new(query, rank) else { return Ok(None) };
-    let progress =
-        (0..ROUNDS).try_fold(Progress::default(), |progress, _| finder.advance(progress, gallery, among, job))?;
-    Ok(Some(finder.choose(&progress)))
 }
 
 fn count(flags: &[bool]) -> usize {

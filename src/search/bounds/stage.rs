@@ -3,17 +3,27 @@
 //! Each is a map that sums some coordinates in groups and leaves out the rest. It is applied to the
 //! query once, and to a subspace whenever that is asked for.
 
-use super::dual::{Bounds, Effort, Workspace};
-use super::query::{Mask, Query};
+use super::admm::{Bounds, Effort};
+use super::single::Workspace;
 use crate::Result;
-use crate::index::{Basis, Subspace, orthonormal_sums};
+use crate::index::{Basis, Gallery, ROWS_PER_RANK, Subspace, orthonormal_sums};
 use crate::linalg::{MatRef, Matrix, Real};
 use crate::runtime::Job;
+use crate::search::query::{Mask, Query};
+use crate::search::tunables::{MASKED_COVER, NEAR_ZERO, REGROUP_ROWS};
 
-/// Groups made for one query start from the coarsest level with this many rows, or else the level after next.
-const REGROUP_ROWS: usize = 300;
-/// A residual within this share of the mean size counts as near zero.
-const NEAR_ZERO: f32 = 0.7;
+/// The stages that need no leader, coarsest first. There is at least one.
+pub fn first_stages(gallery: &Gallery, query: &Query) -> Vec<Stage> {
+    let mut stages = Stage::stored(query, ROWS_PER_RANK * gallery.catalog().min_rank());
+    stages.retain(|stage| gallery.precision().stores(stage.level()));
+    if query.mask.is_some() && stages.len() < 2 {
+        stages.extend(Stage::regrouped(query, None));
+    }
+    if stages.is_empty() {
+        stages.push(Stage::whole(query));
+    }
+    stages
+}
 
 enum Map {
     /// A level of the ladder, or the listed rows of it.
@@ -56,7 +66,7 @@ impl Stage {
             mask = finer.and_then(|finer| Mask::new(ladder.wholly_kept(level - 1, &finer.kept)));
             let rows = mask.as_ref().map_or(ladder.rows(level), |mask| mask.rows.len());
             let kept = query.mask.as_ref().map_or(0, |mask| mask.rows.len());
-            if rows < fewest_rows || 3 * (rows << (2 * (level - query.level))) < kept {
+            if rows < fewest_rows || MASKED_COVER * (rows << (2 * (level - query.level))) < kept {
                 break;
             }
             let values = sums.insert(ladder.sum(level - 1, sums.as_ref().unwrap_or(&query.values).view()));

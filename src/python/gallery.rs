@@ -1,0 +1,267 @@
+//! `_core.Gallery` and its catalog.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::arrays::{Array, to_numpy};
+use super::call::{Call, positive};
+use super::files::Replacement;
+use super::labels::to_array;
+use super::questions::{Frame, Present, Question, Request, with_question};
+use super::shared::Shared;
+use crate::index::{self, Label, Precision, Sketch, file};
+use crate::search::protocol::{Summary, encode};
+use crate::search::{self, Question as _, Tuning};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Given<'a, 'py> = Option<&'a Object<'py>>;
+
+/// The labels, ranks and shape of one gallery or of a set of shards, at one moment.
+#[pyclass(frozen, module = "l1query._core")]
+pub struct Catalog(pub Arc<dyn Cataloged>);
+
+pub trait Cataloged: Send + Sync {
+    fn get(&self) -> &index::Catalog;
+}
+
+impl Cataloged for index::Gallery {
+    fn get(&self) -> &index::Catalog {
+        self.catalog()
+    }
+}
+
+#[pymethods]
+impl Catalog {
+    fn __len__(&self) -> usize {
+        self.0.get().labels().len()
+    }
+
+    fn __contains__(&self, label: &Object) -> bool {
+        label.extract().is_ok_and(|label| self.0.get().find(&label).is_some())
+    }
+
+    #[getter]
+    fn labels<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        to_array(py, self.0.get(), 0..self.__len__(), &[self.__len__()])
+    }
+
+    #[getter]
+    fn ranks<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        to_numpy(py, self.0.get().ranks().iter().map(|&rank| rank as i64).collect(), &[self.__len__()])
+    }
+
+    #[getter]
+    fn shape(&self) -> Option<&[usize]> {
+        self.0.get().shape()
+    }
+}
+
+/// The length of the batch that has shape `given`, for a gallery of `shape`. None is one sample.
+#[pyfunction]
+pub fn batch_length(given: Vec<usize>, shape: Vec<usize>, name: &str) -> PyResult<Option<usize>> {
+    Ok(search::batch_length(&given, name, Some(&shape))?)
+}
+
+/// The subspaces behind `l1query.Index`.
+#[pyclass(frozen, module = "l1query._core")]
+pub struct Gallery(pub(super) Shared);
+
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct Notes {
+    threshold: Option<f64>,
+    scaled: bool,
+}
+
+/// A gallery and its notes, as a file has them.
+#[derive(IntoPyObject)]
+struct Stored {
+    gallery: Gallery,
+    notes: Notes,
+}
+
+impl From<(index::Gallery, file::Notes)> for Stored {
+    fn from((gallery, file::Notes { threshold, scaled }): (index::Gallery, file::Notes)) -> Self {
+        Self { gallery: Gallery(Shared::new(Arc::new(gallery))), notes: Notes { threshold, scaled } }
+    }
+}
+
+#[pymethods]
+impl Gallery {
+    #[new]
+    fn new(float32: bool) -> Self {
+        Self(Shared::new(Arc::new(index::Gallery::new(if float32 { Precision::Single } else { Precision::Double }))))
+    }
+
+    /// A gallery that starts from this one's present state, and shares its memory.
+    fn copy(&self, py: Python) -> Self {
+        Self(Shared::new(self.0.snapshot(py)))
+    }
+
+    #[getter]
+    fn catalog(&self, py: Python) -> Catalog {
+        Catalog(self.0.snapshot(py))
+    }
+
+    #[getter]
+    fn float32(&self, py: Python) -> bool {
+        self.0.snapshot(py).precision() == Precision::Single
+    }
+
+    #[getter]
+    fn nbytes(&self, py: Python) -> usize {
+        self.0.snapshot(py).bytes()
+    }
+
+    #[getter]
+    fn sketch(&self, py: Python) -> Option<SketchSettings> {
+        let settings = |&Sketch { dim, trials, seed, candidates, .. }| SketchSettings { dim, trials, seed, candidates };
+        self.0.snapshot(py).sketch().map(settings)
+    }
+
+    fn basis<'py>(&self, py: Python<'py>, label: Label) -> PyResult<Object<'py>> {
+        let gallery = self.0.snapshot(py);
+        let values = Call::new(py, None, None)?.run(|_| gallery.basis(&label))?;
+        let shape = gallery.catalog().shape().unwrap_or_default();
+        let shape = [&[values.len() / shape.iter().product::<usize>()], shape].concat();
+        match gallery.precision() {
+            Precision::Single => to_numpy(py, values.into_iter().map(|value| value as f32).collect(), &shape),
+            Precision::Double => to_numpy(py, values, &shape),
+        }
+    }
+
+    /// The message that tells a client of this shard, which errors will call `name`.
+    fn summary(&self, py: Python, name: String) -> Vec<u8> {
+        encode(&Summary::of(&self.0.snapshot(py), name))
+    }
+
+    fn ask<'py>(&self, py: Python<'py>, question: Question, request: Request<'py>) -> PyResult<Object<'py>> {
+        let (gallery, call) =
+            (self.0.snapshot(py), Call::new(py, request.threads.as_ref(), request.progress.as_ref())?);
+        let (catalog, trials) = (gallery.catalog(), gallery.sketch().map_or(0, |sketch| sketch.trials));
+        with_question!(question, |own| request.lend(own.subject(), |batch| {
+            let (layout, scope) = (batch.layout(own.subject(), catalog)?, &request.scope(catalog)?);
+            let answers = call.run(|job| search::ask(&gallery, &own, batch, scope, job))?;
+            own.present(answers, Frame { py, catalog, scope, layout, trials })
+        }))
+    }
+
+    fn add_bases(
+        &self,
+        py: Python,
+        stacks: Vec<Object>,
+        labels: Option<Vec<Label>>,
+        threads: Given,
+        progress: Given,
+    ) -> PyResult<()> {
+        let arrays = stacks.iter().map(|stack| Array::new(stack, "bases")).collect::<PyResult<Vec<_>>>()?;
+        let views: Vec<_> = arrays.iter().map(Array::view).collect();
+        self.0.change(&Call::new(py, threads, progress)?, |gallery, job| gallery.prepare_bases(&views, labels, job))
+    }
+
+    fn add_samples(
+        &self,
+        samples: &Object,
+        labels: Vec<Label>,
+        rank: &Object,
+        threads: Given,
+        progress: Given,
+    ) -> PyResult<()> {
+        let call = Call::new(rank.py(), threads, progress)?;
+        let (rank, samples) = (positive("rank", rank)?, Array::new(samples, "X")?);
+        let samples = samples.view();
+        self.0.change(&call, |gallery, job| gallery.prepare_samples(&samples, labels, rank, job))
+    }
+
+    fn remove(&self, py: Python, labels: Vec<Label>) -> PyResult<()> {
+        self.0.change(&Call::new(py, None, None)?, |gallery, job| gallery.prepare_remove(&labels, job))
+    }
+
+    fn build_sketch(
+        &self,
+        dim: &Object,
+        trials: &Object,
+        seed: u64,
+        candidates: Given,
+        threads: Given,
+        progress: Given,
+    ) -> PyResult<()> {
+        let call = Call::new(dim.py(), threads, progress)?;
+        let (dim, trials) = (positive("dim", dim)?.get(), positive("trials", trials)?.get());
+        let candidates = candidates.map(|candidates| positive("candidates", candidates)).transpose()?.map(usize::from);
+        self.0.change(&call, |gallery, job| gallery.prepare_sketch(dim, trials, seed, candidates, job))
+    }
+
+    fn tune(&self, py: Python, request: Request, recall: f64, seed: u64) -> PyResult<Option<Tuned>> {
+        let (call, mut chosen) = (Call::new(py, request.threads.as_ref(), request.progress.as_ref())?, None);
+        request.lend("queries", |batch| {
+            self.0.change(&call, |gallery, job| {
+                let (tuning, change) = search::tune(gallery, batch, recall, seed, job)?;
+                chosen = Some(tuning);
+                Ok(change)
+            })
+        })?;
+        Ok(chosen.map(|Tuning { dim, trials, candidates, recall, queries_needed, slowdown }| Tuned {
+            dim,
+            trials,
+            candidates,
+            recall,
+            queries_needed,
+            slowdown,
+        }))
+    }
+
+    /// Writes the gallery as the draft of `replacement`.
+    fn write(&self, py: Python, replacement: &mut Replacement, notes: Notes, progress: Given) -> PyResult<()> {
+        let (gallery, replacement) = (self.0.snapshot(py), replacement.held()?);
+        Call::new(py, None, progress)?.run(|job| {
+            replacement.write(|emit| {
+                file::Writer::new(&gallery, file::Notes { threshold: notes.threshold, scaled: notes.scaled })
+                    .write(emit, job)
+            })
+        })
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf, mmap: bool, progress: Given) -> PyResult<Stored> {
+        Call::new(py, None, progress)?.run(|job| file::load(&path, mmap, job)).map(Stored::from)
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>, notes: Notes) -> PyResult<Bound<'py, PyBytes>> {
+        let gallery = self.0.snapshot(py);
+        let writer = file::Writer::new(&gallery, file::Notes { threshold: notes.threshold, scaled: notes.scaled });
+        PyBytes::new_with(py, writer.bytes(), |mut rest| {
+            let emit = |piece: &[u8]| {
+                rest.split_off_mut(..piece.len()).expect("the writer knows its size").copy_from_slice(piece);
+                Ok(())
+            };
+            Call::new(py, None, None)?.run(|job| writer.write(emit, job))
+        })
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python, data: &[u8]) -> PyResult<Stored> {
+        Call::new(py, None, None)?.run(|job| file::from_bytes(data, "the pickled index", job)).map(Stored::from)
+    }
+}
+
+#[derive(IntoPyObject)]
+struct SketchSettings {
+    dim: usize,
+    trials: usize,
+    seed: u64,
+    candidates: usize,
+}
+
+#[derive(IntoPyObject)]
+struct Tuned {
+    dim: usize,
+    trials: usize,
+    candidates: usize,
+    recall: f64,
+    queries_needed: Option<usize>,
+    slowdown: f64,
+}
