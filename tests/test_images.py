@@ -131,3 +131,16 @@ def test_labels_in_names(picture, tmp_path):
     for label, message in [(None, "subfolder"), ("ada", "bob_1.png.*no label"), ("(", "not a regular expression")]:
         with pytest.raises(ValueError, match=message):
             load_images(tmp_path, label=label)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="links")
+@pytest.mark.parametrize("name", ["zed", "obj00/session", "obj00/x.png"])
+def test_a_broken_link_is_an_error(views, tmp_path, name):
+    photos, output = write_folder(tmp_path / "photos", views[:2, :6]), tmp_path / "index"
+    (photos / name).symlink_to(tmp_path / "unmounted")
+    for label in (None, r"\d"):
+        with pytest.raises(ImageError, match=f"{name}: the link's target.*unmounted, is missing"):
+            load_images(photos, label=label)
+    assert "unmounted" in command("build", photos, "-o", output, status=1).stderr
+    assert not output.exists()
+    assert len(load_images(photos, exclude=name)[0]) == 12

@@ -46,6 +46,7 @@ class Listing:
     def __init__(self, folder: Path, exclude: Globs = None) -> None:
         self.folder = folder
         self.passed_over: dict[str, list[Path]] = {}
+        self.broken_links: list[Path] = []
         self._globs = [composed(glob) for glob in ([exclude] if isinstance(exclude, str) else exclude or ())]
         self.paths = list(self._walk(folder, frozenset()))
 
@@ -73,8 +74,11 @@ class Listing:
                 self.pass_over(path, reason)
             elif path.is_dir():
                 yield from self._walk(path, ancestors | {real})
-            # A broken link is kept, to fail by name. Opening a pipe or a device could wait for ever.
-            elif not path.exists() or (path.is_file() and meant_as_picture(path)):
+            elif not path.exists():
+                self.broken_links.append(path)
+                yield path  # Among queries, it fails by name.
+            # Opening a pipe or a device could wait for ever.
+            elif path.is_file() and meant_as_picture(path):
                 yield path
             else:
                 self.pass_over(path, NOT_AN_IMAGE)
@@ -119,6 +123,10 @@ class ImageFolder:
         self._stretch, self._partial = stretch, False
         self.scaled = size is not None
         self.listing = Listing(Path(folder), exclude)
+        if self.listing.broken_links:
+            # It may be a whole label, on a disk that is not mounted.
+            link = self.listing.broken_links[0]
+            raise ImageError(f"{link}: the link's target, {os.path.realpath(link)}, is missing. Mend it, or exclude it")
         self.groups: dict[str, list[Path]] = {}
         """Each label's files, with the labels sorted."""
         pattern = None if label is None else _compiled(label)
