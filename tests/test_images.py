@@ -33,10 +33,10 @@ def test_order_labels_and_scaling(views, tmp_path):
 
 
 def test_what_is_read_and_what_is_passed_over(picture, tmp_path):
-    for folder in ("a/session", "empty", "__MACOSX/a", ".git"):
+    for folder in ("a/session", "empty", "__MACOSX/a", ".git/a"):
         (tmp_path / folder).mkdir(parents=True)
     read = ["a/plain", "a/session/x.png", "a/subject01.happy"]
-    for name in [*read, "a/x.png.bak", "a/x.pgm.BAD", "a/._x.png", "__MACOSX/a/x.png", ".git/x.png", "cover.png"]:
+    for name in [*read, "a/x.png.bak", "a/x.pgm.BAD", "a/._x.png", "__MACOSX/a/x.png", ".git/a/x.png", "cover.png"]:
         Image.fromarray(picture).save(tmp_path / name, format="PNG")
     junk = {
         ".DS_Store": b"\0\0\0\1Bud1",
@@ -51,11 +51,11 @@ def test_what_is_read_and_what_is_passed_over(picture, tmp_path):
         os.mkfifo(tmp_path / "a" / "pipe.png")
     with pytest.warns(UserWarning, match="passed over") as told:
         assert load_images(tmp_path)[2] == [tmp_path / name for name in read]
-    named = [re.search(r"([\w.]+)( and \d more)?\. Use exclude", str(warning.message))[1] for warning in told]
-    assert sorted(named) == ["._x.png", "cover.png", "empty", "list.info", "x.pgm.BAD"]
+    named = [name for warning in told for name in re.findall(r"[/\\]([\w.]+)(?:,|\. Use)", str(warning.message))]
+    assert sorted(named) == ["._x.png", "cover.png", "empty", "list.info", "x.pgm.BAD", "x.png.bak"]
     assert {warning.filename for warning in told} == {__file__}
     with warnings.catch_warnings(action="error"):
-        load_images(tmp_path, exclude=[*named, "*.bak"])
+        load_images(tmp_path, exclude=named)
 
 
 @pytest.mark.parametrize(("name", "kind"), [("IMG_1.MOV", "video"), ("IMG_1.NEF", "camera raw"), ("x.svg", "SVG")])
@@ -144,3 +144,18 @@ def test_a_broken_link_is_an_error(views, tmp_path, name):
     assert "unmounted" in command("build", photos, "-o", output, status=1).stderr
     assert not output.exists()
     assert len(load_images(photos, exclude=name)[0]) == 12
+
+
+def test_the_commands_name_all_that_may_be_a_picture_or_a_label(views, tmp_path):
+    photos = write_folder(tmp_path / "photos", views[:4, :6], ["ada", "bob", ".cy", ".di"])
+    missed = [".cy", ".di", "ed", "flo", "ed/0", "ed/1", "ada/x.bak", "ada/y.bak"]
+    for name in ("ed", "flo"):
+        (photos / name).mkdir()
+    for name in missed[4:]:
+        Image.fromarray(views[0, 0]).save(photos / name, "TGA")
+    for at in range(30):
+        (photos / "flo" / f"{at}.txt").write_text("notes")
+        (photos / "ada" / f"._{at}.png").write_bytes(b"\0\5\x16\7")
+    told = command("build", photos, "-o", tmp_path / "index", "--rank", 2).stderr
+    assert {str(photos / name) for name in missed} <= set(told.split())
+    assert told.count(str(photos)) == len(missed)

@@ -53,12 +53,21 @@ class Listing:
     def pass_over(self, path: Path, reason: str) -> None:
         self.passed_over.setdefault(reason, []).append(path)
 
+    def pass_over_barren_folders(self) -> None:
+        """Note each subfolder that gave no image, unless that was asked for. It would have been a label."""
+        barren = self._tops(path for reason, paths in self.passed_over.items() if reason != _EXCLUDED for path in paths)
+        for name in sorted(barren - self._tops(self.paths) - self._tops(self.passed_over.get(_EXCLUDED, ()))):
+            self.pass_over(self.folder / name, "a folder with no image to read")
+
+    def _tops(self, paths: Iterable[Path]) -> set[str]:
+        depth = len(self.folder.parts)
+        return {path.parts[depth] for path in paths if len(path.parts) > depth + 1}
+
     def warn(self) -> None:
         """Tell the caller of a public function about what may have been a picture, or a label."""
         for reason, paths in self.passed_over.items():
-            if missed := [path for path in paths if _may_be_missed(path, reason)]:
-                more = f" and {len(missed) - 1:,} more" if missed[1:] else ""
-                message = f"passed over {len(missed):,}, {reason}: {missed[0]}{more}. Use exclude= if that is meant"
+            if missed := [str(path) for path in paths if may_be_missed(path, reason)]:
+                message = f"passed over {len(missed):,}, {reason}: {', '.join(missed)}. Use exclude= if that is meant"
                 warnings.warn(message, stacklevel=3)
 
     def _walk(self, folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -96,10 +105,18 @@ class Listing:
         return None
 
 
-def _may_be_missed(path: Path, reason: str) -> bool:
+def may_be_missed(path: Path, reason: str) -> bool:
+    """Whether what was passed over may be a picture or a label that was meant to be read."""
+    if reason == _HIDDEN and os.path.isdir(path):
+        # Tools keep their pictures deeper down, or in folders of known names.
+        return path.name.lower() not in _SYSTEM_NAMES and any(map(_is_picture, path.glob("*")))
     if reason in (_HIDDEN, NOT_AN_IMAGE):
-        return path.is_file() and may_be_picture(path, unknown=reason == NOT_AN_IMAGE)
+        return _is_picture(path, unknown=reason == NOT_AN_IMAGE)
     return reason not in (_EXCLUDED, _LOOP)
+
+
+def _is_picture(path: Path, *, unknown: bool = False) -> bool:
+    return os.path.isfile(path) and may_be_picture(path, unknown=unknown)
 
 
 class ImageFolder:
@@ -140,6 +157,8 @@ class ImageFolder:
             else:
                 name = composed(parts[0]) if pattern is None else _label_in(path, pattern)
                 self.groups.setdefault(name, []).append(path)
+        if pattern is None:
+            self.listing.pass_over_barren_folders()
         self.groups = dict(sorted(self.groups.items()))
         if not self.groups and self.listing.paths:
             raise ValueError(

@@ -66,7 +66,7 @@ def may_be_picture(path: Path, *, unknown: bool) -> bool:
         head = _head(path)
     except PermissionError:
         return unknown
-    return format_in(head) is not None or (unknown and b"\0" in head)
+    return format_in(head) is not None or (unknown and re.search(rb"[\0-\x08\x0e-\x1a]", head) is not None)
 
 
 def meant_as_picture(path: Path) -> bool:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from .._folders import may_be_missed
 from .._progress import Bar, Reporter
 from .._text import counted, printable
 
@@ -48,8 +49,14 @@ def bar(description: str) -> Iterator[Reporter | None]:
 
 
 def report_passed_over(passed_over: Mapping[str, Sequence[Path]]) -> None:
+    """Name all that may be a picture or a label. Of the rest, one stands for all."""
     for reason, paths in passed_over.items():
-        say(f"Passed over {len(paths):,}, {reason}: {paths[0]}{f' and {len(paths) - 1:,} more' if paths[1:] else ''}")
+        first, *others = [path for path in paths if may_be_missed(path, reason)] or paths[:1]
+        rest = len(paths) - 1 - len(others)
+        lines = [f"Passed over {len(paths):,}, {reason}: {first}", *(f"  {path}" for path in others)]
+        lines[-1] += f" and {rest:,} more" if rest else ""
+        for line in lines:
+            say(line)
 
 
 def print_json(record: Mapping[str, object]) -> None:
