@@ -272,6 +272,21 @@ def test_odd_exif_does_no_harm(picture, saved, suffix, notes, turns):
     assert error_of(read_image(path), picture) < 1.5
 
 
+XMP = b'<rdf:Description xmlns:tiff="http://ns.adobe.com/tiff/1.0/" tiff:Orientation="3"/>'
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", pytest.param("avif", marks=needs_avif)])
+@pytest.mark.parametrize("turns", [0, 1])
+def test_xmp_turns_nothing(picture, saved, suffix, turns):
+    (notes := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", XMP)
+    options = {"xmp": XMP, "pnginfo": notes, "quality": 98} | ({"exif": exif(TURN)} if turns else {})
+    assert error_of(read(saved(f"x.{suffix}", np.rot90(picture, turns), **options)), picture) < 1.5
+
+
+def test_xmp_does_not_turn_a_tiff(picture, saved):
+    assert_array_equal(read(saved("x.tif", picture > 99, tiffinfo={700: XMP})), 255 * (picture > 99))
+
+
 def test_a_png_with_large_notes_is_read_upright(picture, saved):
     notes = PngImagePlugin.PngInfo()
     notes.add_text("history", "x" * 3_000_000, zip=True)

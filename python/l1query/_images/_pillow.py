@@ -12,12 +12,18 @@ from PIL.ExifTags import Base as Tag
 from ._picture import Picture, RefusedError, as_orientation
 
 NO_RANGE = "pixels, which have no fixed black and white. Save it with 8 or 16 bits, unsigned"
+_XMP = frozenset({"xmp", "XML:com.adobe.xmp"})
 
 
 def orientation_of(image: Image.Image) -> int:
     """The one entry of EXIF that matters. As in a viewer, the others may be as odd as they like."""
+    source = image
+    if _XMP & image.info.keys():
+        # Pillow falls back on XMP, which viewers do not.
+        source = Image.Image()
+        source.info = {key: value for key, value in image.info.items() if key not in _XMP}
     with suppress(Exception):
-        if Tag.Orientation in (exif := image.getexif()):
+        if Tag.Orientation in (exif := source.getexif()):
             return as_orientation(exif[Tag.Orientation])
     if "exif" in image.info:
         from tifffile import TiffFile

@@ -31,6 +31,7 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
         if (bits == 1 or (bits == 8 and converted)) and not page.is_subifd:
             with Image.open(file, formats=["TIFF"]) as image:
                 image.seek(page.index)
+                image.info.pop("xmp", None)  # Pillow would turn the picture by it.
                 return from_pillow(image, color)
         return _from_page(page)
 
