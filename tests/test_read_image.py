@@ -173,6 +173,14 @@ def test_a_shallow_pgm_states_its_own_white(saved):
     assert read(saved("x.pgm", netpbm(np.array([[0, 20, 100]]), 100))).tolist() == [[0, 51, 255]]
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4, 7])
+@pytest.mark.parametrize("shape", [(32, 32), (32, 32, 3)])
+def test_a_shallow_jpeg_2000_has_its_own_white(rng, saved, bits, shape):
+    samples = rng.integers(2**bits, size=shape, dtype=np.uint8)
+    path = saved("x.jp2", bytes(imagecodecs.jpeg2k_encode(samples, 0, bitspersample=bits)))
+    assert_array_equal(read(path, len(shape) == 3), np.rint(samples * (255 / (2**bits - 1))))
+
+
 def test_scaling_deep_levels_stays_in_range(saved):
     edge = np.repeat(np.array([[0, 65535]], np.uint16), 8, axis=1)
     levels = read_image(saved("x.png", edge), shape=(2, 40))

@@ -17,6 +17,7 @@ from ._pillow import from_pillow, orientation_of
 # Pillow knows more, but some of those run other programs or mistake text for an image.
 _BY_PILLOW = frozenset({"PPM", "BMP", "GIF", "WebP", "JPEG 2000", "AVIF", "TGA"})
 _REMEDIES = {RAW: "Export it as JPEG, PNG or TIFF", VIDEO: "Save the frames that you want as pictures"}
+_CODESTREAM = b"\xff\x4f\xff\x51"
 
 # What these log either gets an error of its own or does no harm. With no handler, it would be printed.
 for _library in ("imagecodecs", "tifffile"):
@@ -106,7 +107,7 @@ def _read_opened(image: Image.Image, file: BinaryIO, color: bool) -> Picture:
 
 
 def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
-    """The picture that Pillow has opened, if it has more than the 8 bits of colour that Pillow would keep."""
+    """The picture that Pillow has opened, if it has a depth that Pillow would cut or scale wrongly."""
     if image.format == "PPM" and image.mode == "RGB":
         codec, _, _, settings = image.tile[0]
         if codec != "raw" and settings[-1] > 255:
@@ -125,6 +126,13 @@ def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
             if flags & 0x40:
                 samples = imagecodecs.avif_decode(data)
                 return Picture(samples, 4095 if flags & 0x20 else 1023, orientation_of(image))
-        elif 8 < (bits := data[data.index(b"\xff\x4f\xff\x51") + 42] + 1) <= 16:
-            return Picture(imagecodecs.jpeg2k_decode(data), 2**bits - 1)
+        elif (bits := _jpeg2000_bits(data)) != 8 and bits <= 16:
+            # The decoder looks up a palette, which has a depth of its own.
+            _, _, palette = data[: data.index(_CODESTREAM)].partition(b"pclr")
+            return Picture(imagecodecs.jpeg2k_decode(data), 2 ** (palette[3] + 1 if palette else bits) - 1)
     return None
+
+
+def _jpeg2000_bits(data: bytes) -> int:
+    """Over 128 if the samples are signed."""
+    return data[data.index(_CODESTREAM) + 42] + 1
