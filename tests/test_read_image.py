@@ -233,6 +233,24 @@ def test_an_animation_is_counted(views, saved, suffix):
     refusal(saved(f"x.{suffix}", first, save_all=True, append_images=rest), "has 3 frames")
 
 
+@pytest.mark.parametrize(
+    "one",
+    [
+        b"P1 2 1 # P1 2 1\n01\n",
+        b"P2 2 1 9 0 9\n",
+        b"P4 9 2 \0\0\0\0",
+        b"P5 9 1 255 P5 1 1 9 ",
+        b"P5 1 1 99 a\n",
+        b"P5 1 1 65535 ab",
+        b"P6 1 1 255 abc",
+        b"P6 1 1 1023 \1a\1b\1c",
+    ],
+)
+def test_netpbm_pictures_in_a_row_are_counted(saved, one):
+    assert_array_equal(read(saved("x.pnm", one + b"\n")), read(saved("x.pnm", one)))
+    refusal(saved("x.pnm", one * 3), "has 3 pictures")
+
+
 def test_a_jpeg_with_a_second_picture_shows_its_first(picture, saved):
     second = [Image.fromarray(255 - picture)]
     path = saved("x.jpg", picture, format="MPO", save_all=True, append_images=second, quality=98)

@@ -2,11 +2,12 @@
 
 import io
 import logging
+import re
 from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, PngImagePlugin, PpmImagePlugin
 
 from .._errors import needs_extra
 from ._formats import HEAD, RAW, VIDEO, format_in
@@ -18,6 +19,7 @@ from ._pillow import from_pillow, orientation_of
 _BY_PILLOW = frozenset({"PPM", "BMP", "GIF", "WebP", "JPEG 2000", "AVIF", "TGA"})
 _REMEDIES = {RAW: "Export it as JPEG, PNG or TIFF", VIDEO: "Save the frames that you want as pictures"}
 _CODESTREAM = b"\xff\x4f\xff\x51"
+_SPACE, _PLAIN_SAMPLES = re.compile(rb"\s*"), re.compile(rb"(?:[\d\s]++|#[^\r\n]*+)*+")
 
 # What these log either gets an error of its own or does no harm. With no handler, it would be printed.
 for _library in ("imagecodecs", "tifffile"):
@@ -98,12 +100,36 @@ def _read_heic(file: BinaryIO) -> Picture:
 
 
 def _read_opened(image: Image.Image, file: BinaryIO, color: bool) -> Picture:
+    if image.format == "PPM":
+        check_extent(image.size, _count_netpbm(image, file), "pictures")
     if (image.format, image.mode) == ("TGA", "RGBA"):
         # Pillow takes padding for alpha, although the header counts the bits that are alpha.
         file.seek(17)
         if not file.read(1)[0] & 15:
             image = image.convert("RGB")
     return _read_deep(image, file) or from_pillow(image, color)
+
+
+def _count_netpbm(image: Any, file: BinaryIO) -> int:
+    """Pictures may follow one another, each with its header. Pillow sees only the first."""
+    file.seek(0)
+    data, count = file.read(), 1
+    while True:
+        codec, _, end, _ = image.tile[0]
+        if codec != "ppm_plain":
+            end += image.height * _netpbm_row_bytes(image)
+        gap = (_PLAIN_SAMPLES if codec == "ppm_plain" else _SPACE).match(data, end)
+        if gap is None or format_in(data[gap.end() : gap.end() + HEAD]) != "PPM":
+            return count
+        file.seek(gap.end())
+        image, count = PpmImagePlugin.PpmImageFile(file), count + 1
+
+
+def _netpbm_row_bytes(image: Any) -> int:
+    codec, _, _, settings = image.tile[0]
+    deep = image.mode == "I" or (codec == "ppm" and settings[-1] > 255)
+    bits = {"1": 1, "F": 32}.get(image.mode, 16 if deep else 8) * len(image.getbands())
+    return int(image.width * bits + 7) // 8
 
 
 def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
