@@ -416,6 +416,73 @@ def test_a_jpeg_needs_no_end_marker(colors, saved, progressive):
     assert_array_equal(read(saved("y.jpg", path.read_bytes()[:-2])), read(path))
 
 
+HARM = {
+    "hole": lambda data, at: data[:at] + data[at + 1024 :],
+    "zeroed": lambda data, at: data[:at] + bytes(512) + data[at + 512 :],
+    "cut and ended": lambda data, at: data[:at] + b"\xff\xd9",
+    "zeros to the end": lambda data, at: data[:at] + bytes(len(data) - at),
+}
+
+
+@pytest.fixture
+def photo():
+    return Image.fromarray(np.random.default_rng(0).integers(256, size=(14, 12, 3), dtype="u1")).resize((192, 224))
+
+
+@pytest.mark.parametrize("harm", HARM)
+@pytest.mark.parametrize(("mode", "progressive"), [("L", False), ("RGB", False), ("RGB", True), ("CMYK", False)])
+def test_a_jpeg_that_libjpeg_would_patch_up_is_refused(photo, saved, harm, mode, progressive):
+    data = saved("x.jpg", photo.convert(mode), quality=90, progressive=progressive).read_bytes()
+    # A harmless warning comes first, and libjpeg gives only one.
+    path = saved("x.jpg", HARM[harm](data[:20] + bytes(3) + data[20:], len(data) // 2))
+    with Image.open(path) as image, Image.open(path) as drafted:
+        drafted.draft(None, (20, 20))
+        for source, shape in [(path, None), (path, (8, 8)), (image, None), (drafted, None)]:
+            with pytest.raises(ImageError, match=r"x\.jpg: the .*damage"):
+                read_image(source, shape=shape)
+
+
+@pytest.mark.parametrize("end", [b"", b"\xff\xd9"])
+def test_a_progressive_jpeg_needs_all_its_scans(photo, saved, end):
+    data = saved("x.jpg", photo, progressive=True).read_bytes()
+    with pytest.raises(ImageError, match="scans are missing"):
+        read_image(saved("x.jpg", data[: data.rindex(b"\xff\xc4")] + end))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "YCbCr"])
+def test_a_damaged_jpeg_in_a_tiff_is_refused(photo, saved, mode):
+    data = saved("x.tif", photo.convert(mode), compression="jpeg").read_bytes()
+    with pytest.raises(ImageError, match=r"TIFF file .*damage"):
+        read_image(saved("x.tif", HARM["zeroed"](data, len(data) // 2)))
+
+
+def with_segment(code, contents):
+    return lambda data: data[:2] + struct.pack(">BBH", 255, code, len(contents) + 2) + contents + data[2:]
+
+
+UNTIDY = {
+    "short ICC": with_segment(0xE2, b"ICC_PROFILE\0"),
+    "short Photoshop": with_segment(0xED, b"Photoshop 3.0\x008BIM\4\4"),
+    "short JFIF": with_segment(0xE0, b"JFIF\0"),
+    "short Adobe": with_segment(0xEE, b"Adobe"),
+    "JFIF 2": lambda data: data[:11] + b"\2" + data[12:],
+    "gap in the header": lambda data: data[:20] + bytes(30) + data[20:],
+    "blank scan settings": lambda data: data.replace(b"\x11\0\x3f\0", b"\x11\0\0\0", 1),
+    "padded": lambda data: data[:-2] + bytes(500) + data[-2:],
+    "padded, with no end": lambda data: data[:-2] + bytes(500),
+    "spare bytes": lambda data: data[:-2] + b"12345678" + data[-2:],
+    "trailer": lambda data: data + data[:999],
+}
+
+
+@pytest.mark.parametrize("change", UNTIDY)
+@pytest.mark.parametrize("shape", [None, (8, 8)])
+def test_an_untidy_jpeg_is_read(photo, saved, change, shape):
+    path = saved("x.jpg", photo)
+    untidy = saved("y.jpg", UNTIDY[change](path.read_bytes()))
+    assert_allclose(read_image(untidy, True, shape=shape), read_image(path, True, shape=shape), atol=1 if shape else 0)
+
+
 def test_a_huge_claim_is_refused_before_decoding(picture, saved):
     data = saved("x.jpg", picture).read_bytes()
     refusal(saved("x.jpg", data.replace(struct.pack(">HH", 40, 32), b"\xf0" * 4, 1)), "limit")

@@ -11,7 +11,8 @@ from PIL import Image, PngImagePlugin, PpmImagePlugin
 
 from .._errors import needs_extra
 from ._formats import HEAD, RAW, VIDEO, format_in
-from ._jpeg import END, read_jpeg
+from ._jpeg import read_jpeg
+from ._jpeg_stream import decode_strictly, tidied
 from ._picture import Picture, RefusedError, Size, check_extent
 from ._pillow import from_pillow, orientation_of
 
@@ -51,14 +52,18 @@ def decode(file: BinaryIO, kind: str, color: bool, size: Size | None) -> Picture
 def decode_pillow(image: Image.Image, color: bool) -> Picture:
     """The picture in a Pillow image. While its pixels are still in a file that Pillow would misread, from there."""
     file = getattr(image, "fp", None)
-    if file is None or not getattr(image, "tile", None) or getattr(image, "is_animated", False):
+    among_frames = image.tell() > 0 if image.format == "MPO" else getattr(image, "is_animated", False)
+    if file is None or not getattr(image, "tile", None) or among_frames:
         return from_pillow(image, color)
     file.seek(0)
     kind = format_in(head := file.read(HEAD)) or ""
-    # A JPEG that the caller has reduced by `draft` stays that way.
-    unended = kind == "JPEG" and not getattr(image, "decoderconfig", None) and not file.read().endswith(END)
-    if kind == "TIFF" or (kind == "PNG" and head[24] == 16) or unended:
-        file.seek(0)
+    file.seek(0)
+    if kind == "JPEG":
+        if not getattr(image, "decoderconfig", None):
+            return read_jpeg(file, color, None)._replace(orientation=orientation_of(image))
+        # One that the caller has reduced by `draft` stays that way.
+        decode_strictly(tidied(file.read()).data)
+    if kind == "TIFF" or (kind == "PNG" and head[24] == 16):
         return decode(file, kind, color, None)
     return _read_opened(image, file, color)
 

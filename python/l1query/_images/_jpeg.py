@@ -1,16 +1,16 @@
-"""JPEG files, by Pillow."""
+"""JPEG files, by libjpeg."""
 
 import io
 from math import ceil
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
+from ._jpeg_stream import END, decode_strictly, tidied
 from ._picture import Picture, RefusedError, Size, check_extent, turned
 from ._pillow import from_pillow, orientation_of
 
-END = b"\xff\xd9"
 # The decoder's own reduction is coarse, so it stops at this many times the size that is wanted.
 _MARGIN = 1.5
 
@@ -23,33 +23,38 @@ class _File(JpegImagePlugin.JpegImageFile):
 
 
 def read_jpeg(file: BinaryIO, color: bool, size: Size | None) -> Picture:
+    data, ended = tidied(file.read())
+    with _open(data) as image:
+        check_extent(image.size)
+        # Some cameras leave out the end marker. The picture is whole if no pixel depends on what follows.
+        if not ended and _open(data).tobytes() != _open(data[:-2] + b"\x55" * 64 + END).tobytes():
+            raise ValueError("it is cut short")
+        orientation, stored = orientation_of(image), (image.height, image.width)
+        height, width = turned(size, orientation) if size else stored
+        room = min(image.height / height, image.width / width) / _MARGIN
+        if room < 2:
+            decode_strictly(data)
+            return from_pillow(image, color)
+        small, box = _reduced(image, data, color, next(factor for factor in (8, 4, 2) if factor <= room))
+        samples = np.asarray(small.resize((width, height), Image.Resampling.BICUBIC, box))
+        return Picture(samples, 255, orientation, reduced_from=stored)
+
+
+def _open(data: bytes) -> _File:
     try:
-        return _decode(file, color, size)
+        return _File(io.BytesIO(data))
     except SyntaxError as error:
         if "cannot handle" in str(error):
             raise RefusedError(f"is of a rare kind ({error}). Save it as PNG or TIFF") from None
         raise
-    except OSError as error:
-        if "truncated" not in str(error):
-            raise
-        # Some cameras leave out the end marker. The picture is whole if no pixel depends on what follows.
-        file.seek(0)
-        data = file.read()
-        one, other = (_decode(io.BytesIO(data + tail + END), True, None) for tail in (b"", b"\x55" * 64))
-        if not np.array_equal(one.samples, other.samples):
-            raise
-        return _decode(io.BytesIO(data + END), color, size)
 
 
-def _decode(file: BinaryIO, color: bool, size: Size | None) -> Picture:
-    with _File(file) as image:
-        check_extent(image.size)
-        orientation, stored = orientation_of(image), (image.height, image.width)
-        height, width = turned(size, orientation) if size else stored
-        if min(image.height / height, image.width / width) < 2 * _MARGIN:
-            return from_pillow(image, color)
-        mode = "RGB" if color else "L"
-        _, box = image.draft(mode, (ceil(_MARGIN * width), ceil(_MARGIN * height))) or (mode, None)
-        # The box leaves out the part of the last pixels that lies beyond the picture.
-        small = image.convert(mode).resize((width, height), Image.Resampling.BICUBIC, box)
-        return Picture(np.asarray(small), 255, orientation, reduced_from=stored)
+def _reduced(image: _File, data: bytes, color: bool, factor: int) -> tuple[Image.Image, Any]:
+    """A `factor` smaller each way, and the box that leaves out what the last pixels have beyond the picture."""
+    size = ceil(image.height / factor), ceil(image.width / factor)
+    samples = decode_strictly(data, color, size)
+    if samples is not None and samples.shape[:2] == size and image.mode != "CMYK":
+        return Image.fromarray(samples if color else samples[..., 0]), (0, 0, image.width / factor, image.height / factor)
+    mode = "RGB" if color else "L"
+    _, box = image.draft(mode, (image.width // factor, image.height // factor)) or (mode, None)
+    return image.convert(mode), box

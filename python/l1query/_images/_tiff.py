@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TIFF, TiffFile
 
+from ._jpeg_stream import decode_strictly, tidied
 from ._picture import Picture, RefusedError, as_orientation, check_extent
 from ._pillow import NO_RANGE, from_pillow
 
@@ -26,6 +27,8 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
         if page.sampleformat != SAMPLEFORMAT.UINT or np.max(bits) > 16:
             kind = {SAMPLEFORMAT.UINT: "", SAMPLEFORMAT.INT: " signed"}.get(page.sampleformat, " floating-point")
             raise RefusedError(f"has {bits}-bit{kind} {NO_RANGE}")
+        if page.compression == COMPRESSION.JPEG:
+            _check_jpegs(page)
         # Fax codes, YCbCr and Lab.
         converted = page.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB) or page.compression == COMPRESSION.OJPEG
         if (bits == 1 or (bits == 8 and converted)) and not page.is_subifd:
@@ -34,6 +37,14 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
                 image.info.pop("xmp", None)  # Pillow would turn the picture by it.
                 return from_pillow(image, color)
         return _from_page(page)
+
+
+def _check_jpegs(page: Any) -> None:
+    """Each strip or tile is a JPEG, perhaps but for tables that all of them share."""
+    start = page.jpegtables[:-2] if page.jpegtables else b"\xff\xd8"
+    for data, _ in page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts):
+        if data:
+            decode_strictly(tidied(start + data[2:]).data)
 
 
 def _main_page(tiff: TiffFile) -> Any:
