@@ -130,6 +130,14 @@ def test_compressed_tiffs(colors, saved, compression, mode):
     assert error_of(levels, np.asarray(image.convert("RGB"))) <= (5 if compression == "jpeg" else 0)
 
 
+@pytest.mark.parametrize("photometric", ["rgb", "separated"])
+def test_a_tiff_with_a_jpeg_for_each_plane(colors, tiff, photometric):
+    planes = np.moveaxis(colors if photometric == "rgb" else np.dstack([255 - colors, 0 * colors[..., 0]]), 2, 0)
+    strips = (bytes(imagecodecs.jpeg8_encode(plane.copy(), 98)) for plane in planes)
+    layout = {"shape": planes.shape, "dtype": "u1", "planarconfig": "separate", "rowsperstrip": 40}
+    assert error_of(read(tiff(strips, photometric=photometric, compression="jpeg", **layout), True), colors) < 1.5
+
+
 def netpbm(samples, white):
     header = b"P%d\n# scanner\n%d %d\n%d\n" % (3 + samples.ndim, *samples.shape[1::-1], white)
     return header + samples.astype(">u2" if white > 255 else "u1").tobytes()

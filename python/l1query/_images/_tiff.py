@@ -4,7 +4,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, SAMPLEFORMAT, TIFF, TiffFile
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, SAMPLEFORMAT, TIFF, TiffFile
 
 from ._jpeg_stream import decode_strictly, tidied
 from ._picture import Picture, RefusedError, as_orientation, check_extent
@@ -31,6 +31,9 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
             _check_jpegs(page)
         # Fax codes, YCbCr and Lab.
         converted = page.photometric in (PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB) or page.compression == COMPRESSION.OJPEG
+        # tifffile hands each grey plane to libjpeg as if it were in colour.
+        planes = page.compression == COMPRESSION.JPEG and page.planarconfig == PLANARCONFIG.SEPARATE
+        converted |= planes and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
         if (bits == 1 or (bits == 8 and converted)) and not page.is_subifd:
             with Image.open(file, formats=["TIFF"]) as image:
                 image.seek(page.index)
