@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -140,6 +141,24 @@ def test_an_error_means_that_nothing_changed(path):
     with pytest.raises(FileNotFoundError, match="index"):
         edit(len)
     assert os.listdir(path.parent) == []
+
+
+@pytest.mark.parametrize("how", ["moved", "copied"])
+def test_an_edit_does_not_undo_a_restore(path, index, tmp_path, how):
+    index.threshold = 2.5
+    index.save(backup := tmp_path / "backup")
+    # A move is told by the file's identity alone, and a copy by its time.
+    os.utime(backup, ns=(0, path.stat().st_mtime_ns if how == "moved" else 0))
+    restored = backup.read_bytes()
+    with pytest.raises(OSError, match="another program wrote it"), Index.edit(path):
+        (os.replace if how == "moved" else shutil.copy2)(backup, path)
+    assert (path.read_bytes(), os.listdir(path.parent)) == (restored, ["index"])
+
+
+def test_a_first_save_does_not_replace_a_file_that_appears(index, tmp_path):
+    with pytest.raises(OSError, match="another program wrote it"):
+        index.save(tmp_path / "new", progress=lambda *_: (tmp_path / "new").write_text("theirs"))
+    assert (tmp_path / "new").read_text() == "theirs"
 
 
 def test_a_killed_writers_child_does_not_keep_the_lock(path):

@@ -5,7 +5,9 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use same_file::Handle;
 
 use super::access::{self, Access};
 use super::lock::Lock;
@@ -27,7 +29,8 @@ pub struct Replacement {
     path: PathBuf,
     target: PathBuf,
     like: Vec<PathBuf>,
-    existed: bool,
+    /// What the target was when the lock was taken.
+    found: Option<Version>,
     draft: PathBuf,
     /// The status of the draft, once it is whole and on the disk.
     written: Option<Metadata>,
@@ -45,8 +48,8 @@ impl Replacement {
             // Only the holder of the lock uses this name, so what has it now was left by a killed writer.
             let draft = beside(&target, "tmp");
             drop(fs::remove_file(&draft));
-            let existed = target.exists();
-            Ok(Some(Self { path: path.to_owned(), target, like, existed, draft, written: None, lock }))
+            let found = Version::at(&target)?;
+            Ok(Some(Self { path: path.to_owned(), target, like, found, draft, written: None, lock }))
         };
         begin().map_err(failure(path))
     }
@@ -106,10 +109,9 @@ impl Replacement {
     pub fn commit(&mut self) -> Result<()> {
         let failed = failure(&self.path);
         let written = self.written.take().ok_or_else(|| failed(io::Error::other("nothing has been written")))?;
-        // Bringing it back would hide the change in a shard that its gallery no longer lists.
-        if self.existed && !self.target.exists() {
-            return Err(failed(io::Error::new(ErrorKind::NotFound, "it was removed while it was being changed")));
-        }
+        self.check_untouched().map_err(failed)?;
+        // Windows and SMB may refuse to replace a file that is open.
+        self.found = None;
         if let Err(error) = rename(&self.draft, &self.target) {
             // NFS repeats a request whose answer is lost, and then reports that the repetition failed.
             let same = |now: Metadata| now.len() == written.len() && now.modified().ok() == written.modified().ok();
@@ -119,7 +121,39 @@ impl Replacement {
         }
         // This only makes the change durable sooner. Windows, some shares and unreadable folders refuse it.
         drop(self.target.parent().map(|folder| File::open(folder).and_then(|folder| sync(&folder, File::sync_all))));
+        self.found = Version::at(&self.target).unwrap_or_default();
         Ok(())
+    }
+
+    /// Other programs, such as one that restores a backup, do not take the lock.
+    fn check_untouched(&self) -> io::Result<()> {
+        match Version::at(&self.target)? {
+            now if now == self.found => Ok(()),
+            // Bringing it back would hide the change in a shard that its gallery no longer lists.
+            None => Err(io::Error::new(ErrorKind::NotFound, "it was removed while it was being changed")),
+            Some(_) => Err(io::Error::other("another program wrote it meanwhile, so nothing was saved: try again")),
+        }
+    }
+}
+
+/// Tells a file from one that takes its place, and from itself once it is rewritten.
+#[derive(PartialEq)]
+struct Version {
+    /// Held open, so that no other file gets its number. `None` if it cannot be read.
+    handle: Option<Handle>,
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Version {
+    fn at(path: &Path) -> io::Result<Option<Self>> {
+        // Opening it gets past the cache of an NFS client, but would wait for ever on a pipe.
+        let handle = path.is_file().then(|| Handle::from_path(path).ok()).flatten();
+        match fs::metadata(path) {
+            Ok(status) => Ok(Some(Self { handle, length: status.len(), modified: status.modified().ok() })),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 }
 
