@@ -38,10 +38,14 @@ def status(path):
     return found.st_uid, found.st_gid, found.st_mode, [os.getxattr(path, name) for name in os.listxattr(path)]
 
 
+def become(user, groups=None):
+    return f"os.setgroups({groups or GROUPS.get(user, [])}), os.setgid({user}), os.setuid({user})"
+
+
 def remove_as(user, path, label=0, groups=None):
     code = f"""
         import os, sys, l1query
-        os.setgroups({groups or GROUPS.get(user, [])}), os.setgid({user}), os.setuid({user})
+        {become(user, groups)}
         try:
             with l1query.Index.edit(sys.argv[1]) as index:
                 index.remove({label})
@@ -91,6 +95,30 @@ def test_a_user_who_cannot_keep_the_owners_keeps_the_access(path, writer, group,
     assert (remove_as(writer, path), rights(path)) == ("", before)
     assert (remove_as(ADA, path, 1), rights(path)) == ("", before)
     assert (len(Index.load(path)), os.listdir(path.parent)) == (10, ["index"])
+
+
+@pytest.mark.parametrize("owner", [ADA, 0])
+@pytest.mark.parametrize("mode", [0o060, 0o460, 0o466, 0o066])
+def test_an_owner_with_fewer_rights_than_the_writer(path, owner, mode):
+    give(path, owner, TEAM, mode)
+    before = rights(path)
+    for label, writer in enumerate([BOB, CY]):
+        assert (remove_as(writer, path, label), rights(path), os.listdir(path.parent)) == ("", before, ["index"])
+
+
+@pytest.mark.parametrize("owner", [ADA, BOB])
+def test_a_writer_who_cannot_read_gains_nothing(path, owner):
+    give(path, owner, TEAM, 0o220)
+    before = rights(path)
+    run_python(f"import os, sys, l1query; {become(BOB)}; l1query.Index([]).save(sys.argv[1])", path)
+    assert (len(Index.load(path)), rights(path), os.listdir(path.parent)) == (0, before, ["index"])
+
+
+@pytest.mark.parametrize("writer", [0, ADA, BOB])
+def test_notes_in_extended_attributes_stay(path, writer):
+    give(path, ADA, TEAM, 0o660)
+    os.setxattr(path, "user.note", b"consent on file")
+    assert (remove_as(writer, path), os.getxattr(path, "user.note")) == ("", b"consent on file")
 
 
 def test_a_group_that_was_shut_out_stays_out(path):

@@ -40,7 +40,8 @@ impl Lock {
         }
         let handle = Handle::from_file(file)?;
         // Opening the name, unlike asking for its status, gets past the cache of an NFS client.
-        match Handle::from_path(path) {
+        let named = File::open(path).or_else(|_| OpenOptions::new().write(true).open(path));
+        match named.and_then(Handle::from_file) {
             Ok(named) if named == handle => Ok(Some(Self { path: path.to_owned(), handle, process: process::id() })),
             Err(error) if !is_going(&error) => Err(error),
             _ => Ok(None),
@@ -70,7 +71,7 @@ impl Drop for Lock {
 /// The file, and whether it is new. NFS only locks a file that is open for writing.
 fn open(path: &Path, access: Option<&Access>) -> io::Result<(File, bool)> {
     let mut options = OpenOptions::new();
-    options.read(true).write(true);
+    options.write(true);
     let mut tries = 1..OPENINGS;
     loop {
         let error = match options.clone().create_new(true).open(path) {

@@ -1,6 +1,7 @@
-//! ACLs on Linux, which are extended attributes.
+//! ACLs on Linux, and the other extended attributes that a file keeps.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -29,6 +30,8 @@ pub struct Acl {
     posix: Option<Vec<u8>>,
     server: Option<(&'static str, Vec<u8>)>,
     selinux: Option<Vec<u8>>,
+    /// The `user.*` attributes, in which people and their backup programs keep notes.
+    notes: Vec<(OsString, Vec<u8>)>,
 }
 
 /// Every file has a label where SELinux runs, so a label does not make an ACL.
@@ -41,7 +44,7 @@ impl PartialEq for Acl {
 impl Acl {
     pub fn of(path: &Path) -> io::Result<Self> {
         let get = |name| or_none(xattr::get_deref(path, name));
-        let mut acl = Self { posix: get(POSIX)?, server: None, selinux: get(SELINUX)? };
+        let mut acl = Self { posix: get(POSIX)?, server: None, selinux: get(SELINUX)?, notes: notes_on(path)? };
         for name in OF_SERVERS {
             acl.server = get(name)?.map(|value| (name, value)).or(acl.server);
         }
@@ -55,6 +58,12 @@ impl Acl {
 
     /// Gives `file` this ACL and its mode, in an order that is never wider on the way.
     pub fn put_on(&self, file: &File, _: &Path, set_mode: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.put_rights_on(file, set_mode)?;
+        // These come last, since they take the right to write.
+        self.notes.iter().try_for_each(|(name, value)| or_none(file.set_xattr(name, value).map(Some)).map(drop))
+    }
+
+    fn put_rights_on(&self, file: &File, set_mode: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         // The policy may forbid it, and has then chosen the label itself.
         drop(self.selinux.as_ref().map(|label| file.set_xattr(SELINUX, label)));
         // Setting either kind of ACL sets the mode too.
@@ -75,7 +84,17 @@ impl Acl {
     }
 }
 
-fn or_none(value: io::Result<Option<Vec<u8>>>) -> io::Result<Option<Vec<u8>>> {
+fn notes_on(path: &Path) -> io::Result<Vec<(OsString, Vec<u8>)>> {
+    let mut notes = Vec::new();
+    for name in or_none(xattr::list_deref(path).map(Some))?.into_iter().flatten() {
+        if name.as_encoded_bytes().starts_with(b"user.") {
+            notes.extend(or_none(xattr::get_deref(path, &name))?.map(|value| (name, value)));
+        }
+    }
+    Ok(notes)
+}
+
+fn or_none<T>(value: io::Result<Option<T>>) -> io::Result<Option<T>> {
     value.or_else(|error| if is_refusal(&error) { Ok(None) } else { Err(error) })
 }
 
@@ -103,12 +122,13 @@ pub fn naming_the_owners(old: &Access, owner: u32, group: u32) -> Option<Access>
     }
     // Linux passes over an ACL whose mask is empty.
     let mask = entries.values().fold(digit(0), |mask, rights| mask | rights);
-    entries.extend([((OWNER, NO_ID), digit(2)), ((MASK, NO_ID), mask), ((OTHERS, NO_ID), digit(0))]);
+    let mode = old.mode_for(owner);
+    entries.extend([((OWNER, NO_ID), (mode >> 6) as u16), ((MASK, NO_ID), mask), ((OTHERS, NO_ID), digit(0))]);
 
     let mut posix = VERSION.to_le_bytes().to_vec();
     for ((tag, id), rights) in entries {
         posix.extend([&tag.to_le_bytes()[..], &rights.to_le_bytes(), &id.to_le_bytes()].concat());
     }
     let acl = Acl { posix: Some(posix), ..old.acl.clone() };
-    old.acl.server.is_none().then_some(Access { owner, group, mode: old.mode, acl })
+    old.acl.server.is_none().then_some(Access { owner, group, mode, acl, readable: old.readable })
 }

@@ -19,12 +19,15 @@ pub struct Access {
     group: u32,
     mode: u32,
     acl: Acl,
+    /// Whether this process may read it.
+    readable: bool,
 }
 
 impl Access {
     pub fn of(path: &Path) -> io::Result<Self> {
         let status = fs::metadata(path)?;
-        Ok(Self { owner: status.uid(), group: status.gid(), mode: status.mode() & 0o777, acl: Acl::of(path)? })
+        let (mode, readable) = (status.mode() & 0o777, !denies(path, rustix::fs::Access::READ_OK));
+        Ok(Self { owner: status.uid(), group: status.gid(), mode, acl: Acl::of(path)?, readable })
     }
 
     /// Access that is no wider than either.
@@ -56,7 +59,7 @@ impl Access {
             new = file.metadata()?;
         }
         if self.holds_for(new.uid(), new.gid()) {
-            return self.set_permissions(file, path);
+            return Self { mode: self.mode_for(new.uid()), ..self.clone() }.set_permissions(file, path);
         }
         let renamed = acl::naming_the_owners(self, new.uid(), new.gid());
         renamed.and_then(|renamed| renamed.set_permissions(file, path).ok()).ok_or_else(|| {
@@ -69,6 +72,12 @@ impl Access {
         })
     }
 
+    /// The mode for a file of `owner`. A writer who becomes the owner keeps their own rights, not the old owner's.
+    fn mode_for(&self, owner: u32) -> u32 {
+        let writers = if self.readable { 0o600 } else { 0o200 };
+        if owner == self.owner { self.mode } else { self.mode & 0o177 | writers }
+    }
+
     /// Whether the same permissions mean the same on a file of `owner` and `group`.
     fn holds_for(&self, owner: u32, group: u32) -> bool {
         let (own, groups, others) = (self.mode >> 6 & 0o6, self.mode >> 3 & 0o7, self.mode & 0o7);
@@ -77,9 +86,11 @@ impl Access {
             groups.is_some_and(|groups| groups.iter().any(|one| one.gid() == group))
         };
         let by_mode = self.acl.leaves_the_mode_its_meaning();
-        let owner_stays_in = || by_mode && own & !groups == 0 && (own & !others == 0 || in_group());
+        let owner_keeps_theirs = || by_mode && own == groups & 0o6 && (own == others & 0o6 || in_group());
+        // An ACL has the owner's rights in it, so other rights take another ACL.
+        let root_needs_none = self.owner == 0 && (by_mode || self.mode_for(owner) == self.mode);
         (group == self.group || by_mode && groups == others)
-            && (owner == self.owner || self.owner == 0 || owner_stays_in())
+            && (owner == self.owner || root_needs_none || owner_keeps_theirs())
     }
 
     fn set_permissions(&self, file: &File, path: &Path) -> io::Result<()> {
@@ -93,7 +104,11 @@ impl Access {
 
 /// Whether this process lacks the permission to write to `path`.
 pub fn denies_writing(path: &Path) -> bool {
-    rustix::fs::accessat(CWD, path, rustix::fs::Access::WRITE_OK, AtFlags::EACCESS) == Err(Errno::ACCESS)
+    denies(path, rustix::fs::Access::WRITE_OK)
+}
+
+fn denies(path: &Path, right: rustix::fs::Access) -> bool {
+    rustix::fs::accessat(CWD, path, right, AtFlags::EACCESS) == Err(Errno::ACCESS)
 }
 
 /// Whether `error` is how a file system says that it does not do such a thing.
