@@ -6,6 +6,7 @@ import re
 import struct
 import sys
 import threading
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -87,15 +88,11 @@ def test_awkward_files(data, name, capfd):
 
 
 def test_awkward_files_that_pillow_has_loaded(data):
-    def loaded(name):
-        with Image.open(data / "saved-images" / name) as image:
-            image.load()
-            return image
-
+    folder = data / "saved-images"
     for name in ("12-bit.tif", "16-bit-white-is-zero.tif"):
-        assert_allclose(read_image(loaded(name)), read_image(loaded("expected.png")), atol=0.05)
-    refusal(loaded("16-bit-planes.tif"), "16-bit planes.*path")
-    refusal(loaded("signed-8-bit.tif"), "signed")
+        assert_allclose(read_image(loaded(folder / name)), read_image(folder / "expected.png"), atol=0.05)
+    refusal(loaded(folder / "16-bit-planes.tif"), "16-bit planes.*path")
+    refusal(loaded(folder / "signed-8-bit.tif"), "signed")
 
 
 MODES = {"pgm": "L", "ppm": "RGB", "png": "L LA RGB RGBA P", "tif": "L LA RGB RGBA P CMYK YCbCr", "bmp": "L RGB P"}
@@ -342,6 +339,54 @@ def test_transparent_pixels_show_a_white_ground(picture, rng, saved, suffix):
 def test_one_transparent_color(picture, saved, suffix, mode):
     path = saved(f"x.{suffix}", Image.fromarray(picture).convert(mode), transparency=(0, 0, 0) if mode == "RGB" else 0)
     assert_array_equal(read(path), np.where(picture > 0, picture, 255))
+
+
+def loaded(path):
+    with Image.open(path) as image:
+        image.load()
+        return image
+
+
+def keyed_png(bits, color_type, key, row):
+    header = struct.pack(">IIBB3x", 2, 1, bits, color_type)
+    chunks = [b"IHDR" + header, b"tRNS" + key, b"IDAT" + zlib.compress(b"\0" + row), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+@pytest.mark.parametrize(
+    "layout", [(2, 0, b"\0\1", b"\x40"), (4, 0, b"\0\5", b"\x50"), (16, 2, b"\5" * 6, b"\5" * 6 + bytes(6))], ids=str
+)
+def test_a_transparent_value_that_is_not_of_eight_bits(saved, layout):
+    path = saved("x.png", keyed_png(*layout))
+    assert read(path).tolist() == [[255, 0]]
+    refusal(loaded(path), "which pixels are transparent.*path")
+
+
+def test_a_low_transparent_level_of_eight_bits(saved):
+    assert read_image(loaded(saved("x.png", keyed_png(8, 0, b"\0\5", b"\5\x55")))).tolist() == [[255, 85]]
+
+
+@pytest.mark.parametrize(("bits", "bands", "right"), [(16, 3, False), (4, 1, False), (16, 1, True), (8, 3, True)])
+def test_a_jpeg_2000_that_pillow_has_loaded(saved, bits, bands, right):
+    white = np.full((32, 32, bands), 2**bits - 1, "u2" if bits > 8 else "u1").squeeze()
+    image = loaded(saved("x.jp2", bytes(imagecodecs.jpeg2k_encode(white, 0, bitspersample=bits))))
+    if right:
+        assert read_image(image).min() == 255
+    else:
+        refusal(image, f"{bits}-bit levels.*path")
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+@pytest.mark.parametrize(
+    ("tag", "turns"), [((274, "H", 1, 6), 1), ((274, "H", 1, 3), 2), ((700, "B", len(XMP), XMP), 0)]
+)
+def test_a_tiff_that_pillow_has_turned_wrongly_is_refused(picture, tiff, compression, tag, turns):
+    image = loaded(tiff(np.rot90(picture, turns), extratags=[tag], compression=compression))
+    if np.array_equal(image, picture):
+        assert_array_equal(read_image(image), picture)
+    else:
+        refusal(image, "Pillow has .*turn.*path")
 
 
 def test_padding_in_a_tga_is_not_alpha(saved):

@@ -10,16 +10,16 @@ import numpy as np
 from PIL import Image, PngImagePlugin, PpmImagePlugin
 
 from .._errors import needs_extra
-from ._formats import HEAD, RAW, VIDEO, format_in
+from ._formats import CODESTREAM, HEAD, RAW, VIDEO, format_in, jpeg2000_bits
 from ._jpeg import read_jpeg
 from ._jpeg_stream import decode_strictly, tidied
+from ._loaded import check_loaded
 from ._picture import Picture, RefusedError, Size, check_extent
 from ._pillow import from_pillow, orientation_of
 
 # Pillow knows more, but some of those run other programs or mistake text for an image.
 _BY_PILLOW = frozenset({"PPM", "BMP", "GIF", "WebP", "JPEG 2000", "AVIF", "TGA"})
 _REMEDIES = {RAW: "Export it as JPEG, PNG or TIFF", VIDEO: "Save the frames that you want as pictures"}
-_CODESTREAM = b"\xff\x4f\xff\x51"
 _SPACE, _PLAIN_SAMPLES = re.compile(rb"\s*"), re.compile(rb"(?:[\d\s]++|#[^\r\n]*+)*+")
 
 # What these log either gets an error of its own or does no harm. With no handler, it would be printed.
@@ -54,7 +54,9 @@ def decode_pillow(image: Image.Image, color: bool) -> Picture:
     file = getattr(image, "fp", None)
     among_frames = image.tell() > 0 if image.format == "MPO" else getattr(image, "is_animated", False)
     if file is None or not getattr(image, "tile", None) or among_frames:
-        return from_pillow(image, color)
+        picture = from_pillow(image, color)
+        check_loaded(image)
+        return picture
     file.seek(0)
     kind = format_in(head := file.read(HEAD)) or ""
     file.seek(0)
@@ -63,7 +65,7 @@ def decode_pillow(image: Image.Image, color: bool) -> Picture:
             return read_jpeg(file, color, None)._replace(orientation=orientation_of(image))
         # One that the caller has reduced by `draft` stays that way.
         decode_strictly(tidied(file.read()).data)
-    if kind == "TIFF" or (kind == "PNG" and head[24] == 16):
+    if kind == "TIFF" or (kind == "PNG" and (head[24] == 16 or (head[24] < 8 and image.mode != "P"))):
         return decode(file, kind, color, None)
     return _read_opened(image, file, color)
 
@@ -157,13 +159,8 @@ def _read_deep(image: Any, file: BinaryIO) -> Picture | None:
             if flags & 0x40:
                 samples = imagecodecs.avif_decode(data)
                 return Picture(samples, 4095 if flags & 0x20 else 1023, orientation_of(image))
-        elif (bits := _jpeg2000_bits(data)) != 8 and bits <= 16:
+        elif (bits := jpeg2000_bits(data)) != 8 and bits <= 16:
             # The decoder looks up a palette, which has a depth of its own.
-            _, _, palette = data[: data.index(_CODESTREAM)].partition(b"pclr")
+            _, _, palette = data[: data.index(CODESTREAM)].partition(b"pclr")
             return Picture(imagecodecs.jpeg2k_decode(data), 2 ** (palette[3] + 1 if palette else bits) - 1)
     return None
-
-
-def _jpeg2000_bits(data: bytes) -> int:
-    """Over 128 if the samples are signed."""
-    return data[data.index(_CODESTREAM) + 42] + 1

@@ -7,6 +7,8 @@ HEAD = 256
 """The bytes that it takes to tell."""
 
 RAW, VIDEO = "camera raw", "video"
+CODESTREAM = b"\xff\x4f\xff\x51"
+"""How the pixels of a JPEG 2000 file begin."""
 
 # The first match wins. A brand may come anywhere in the first box of an MP4-like file.
 _SIGNATURES = {
@@ -53,6 +55,11 @@ def format_in(head: bytes, suffix: str = "") -> str | None:
     signed = next((name for name, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL)), None)
     named = _BY_SUFFIX.get(suffix.lower())
     return RAW if (signed, named) == ("TIFF", RAW) else signed or named
+
+
+def jpeg2000_bits(data: bytes) -> int:
+    """The depth of such a file, or over 128 if its samples are signed."""
+    return data[data.index(CODESTREAM) + 42] + 1
 
 
 def _head(path: Path) -> bytes:

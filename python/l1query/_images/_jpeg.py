@@ -54,7 +54,12 @@ def _reduced(image: _File, data: bytes, color: bool, factor: int) -> tuple[Image
     size = ceil(image.height / factor), ceil(image.width / factor)
     samples = decode_strictly(data, color, size)
     if samples is not None and samples.shape[:2] == size and image.mode != "CMYK":
-        return Image.fromarray(samples if color else samples[..., 0]), (0, 0, image.width / factor, image.height / factor)
+        return Image.fromarray(samples if color else samples[..., 0]), (
+            0,
+            0,
+            image.width / factor,
+            image.height / factor,
+        )
     mode = "RGB" if color else "L"
     _, box = image.draft(mode, (image.width // factor, image.height // factor)) or (mode, None)
     return image.convert(mode), box

@@ -66,7 +66,9 @@ def _is_complete(scans: list[bytes]) -> bool:
     """Whether the scans give the last bit of every coefficient. libjpeg is content with a blur."""
     wanted = {(channel, at) for scan in scans for channel in scan[5:-3:2] for at in range(64)}
     last = [scan for scan in scans if not scan[-1] & 15]
-    return wanted <= {(channel, at) for scan in last for channel in scan[5:-3:2] for at in range(scan[-3], scan[-2] + 1)}
+    return wanted <= {
+        (channel, at) for scan in last for channel in scan[5:-3:2] for at in range(scan[-3], scan[-2] + 1)
+    }
 
 
 def decode_strictly(data: bytes, color: bool = False, least: Size = (1, 1)) -> NDArray[Any] | None:
