@@ -495,6 +495,22 @@ def test_a_jpeg_that_libjpeg_would_patch_up_is_refused(photo, saved, harm, mode,
                 read_image(source, shape=shape)
 
 
+def test_a_zeroed_sector_is_found_even_where_it_happens_to_decode(photo, saved):
+    data = saved("x.jpg", photo.convert("L"), quality=92).read_bytes()
+    for at in range(400, len(data) - 600, 41):
+        with pytest.raises(ImageError, match="damaged"):
+            read_image(saved("x.jpg", HARM["zeroed"](data, at)))
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_a_flat_jpeg_may_be_mostly_zeros(saved, mode):
+    levels = np.full((800, 800), 128, np.uint8)
+    levels[-16:] = 0
+    path = saved("x.jpg", Image.fromarray(levels).convert(mode), optimize=True)
+    assert bytes(512) in path.read_bytes()
+    assert_array_equal(read(path), levels)
+
+
 @pytest.mark.parametrize("end", [b"", b"\xff\xd9"])
 def test_a_progressive_jpeg_needs_all_its_scans(photo, saved, end):
     data = saved("x.jpg", photo, progressive=True).read_bytes()

@@ -7,16 +7,18 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 
 from ._picture import RefusedError, Size
 
 END = b"\xff\xd9"
-_JFIF, _EXIF, _ADOBE, _SCAN = 0xE0, 0xE1, 0xEE, 0xDA
+_JFIF, _EXIF, _ADOBE, _SCAN, _TABLES = 0xE0, 0xE1, 0xEE, 0xDA, 0xC4
 _SEQUENTIAL, _PROGRESSIVE = {0xC0, 0xC1}, {0xC2, 0xCA}
-# Restart markers are part of a scan.
-_MARKER = re.compile(rb"\xff[^\0\x01\xd0-\xd7\xff]")
+# After 0xFF, these start no segment. Restart markers are part of a scan.
+_NO_SEGMENT = [0, 1, *range(0xD0, 0xD8), 0xFF]
+_BLANK = bytes(256)
 # Webcams leave up to this many bytes unused. Damage seldom leaves so few.
 _SLACK = 8
 
@@ -30,9 +32,15 @@ class Stream(NamedTuple):
 
 def tidied(data: bytes) -> Stream:
     parts, codes, scans = [data[:2]], set(), []
+    zeros_are_flat = False
     for code, segment, rest in _segments(data):
         codes.add(code)
+        if code == _TABLES:
+            zeros_are_flat |= _zeros_end_a_block(segment[4:])
         if code == _SCAN:
+            # Zeros always decode, and may happen to fit. Sound data have so many only where the picture is flat.
+            if codes & _SEQUENTIAL and not zeros_are_flat and _BLANK in rest and _BLANK in rest.rstrip(b"\0"):
+                raise ValueError("part of it is zeroed")
             # These three bytes mean nothing in a sequential file, and some phones leave them 0.
             segment = segment[:-3] + b"\0\x3f\0" if codes & _SEQUENTIAL else segment
             scans.append(segment)
@@ -49,17 +57,27 @@ def tidied(data: bytes) -> Stream:
 
 def _segments(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
     """Of the first picture: each marker's code, its segment, and what lies between that and the next."""
-    marker = _MARKER.search(data, 2)
-    while marker:
-        start, code = marker.start(), marker[0][1]
-        if marker[0] == END:
+    values = np.frombuffer(data, np.uint8)
+    marks = np.flatnonzero(values[:-1] == 0xFF)
+    marks = np.append(marks[~np.isin(values[marks + 1], _NO_SEGMENT)], len(data))
+    start = int(marks[1])
+    while start < len(data):
+        if (code := data[start + 1]) == END[1]:
             yield code, END, b""
             return
         end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
         if end > len(data):
             return
-        marker = _MARKER.search(data, end)
-        yield code, data[start:end], data[end : marker.start() if marker else None]
+        following = int(marks[marks.searchsorted(end)])
+        yield code, data[start:end], data[end:following]
+        start = following
+
+
+def _zeros_end_a_block(tables: bytes) -> bool:
+    """Whether the first code, which is all zeros, of the first table for AC coefficients means the end of a block."""
+    while tables and tables[0] != 0x10:
+        tables = tables[17 + sum(tables[1:17]) :]
+    return tables[17:18] == b"\0"
 
 
 def _is_complete(scans: list[bytes]) -> bool:
@@ -74,7 +92,8 @@ def _is_complete(scans: list[bytes]) -> bool:
 def decode_strictly(data: bytes, color: bool = False, least: Size = (1, 1)) -> NDArray[Any] | None:
     """(H, W, C), reduced to no less than `least`. Raises for damage, and gives None for what is left to Pillow."""
     try:
-        return simplejpeg.decode_jpeg(data, "RGB" if color else "GRAY", min_height=least[0], min_width=least[1])
+        space = "RGB" if color else "GRAY"
+        return np.asarray(simplejpeg.decode_jpeg(data, space, min_height=least[0], min_width=least[1]))
     except ValueError as error:
         if not (unused := re.search(r"(\d+) extraneous bytes", str(error))):
             if re.search("Corrupt JPEG|Premature end|Inconsistent progression", str(error)):
