@@ -84,8 +84,8 @@ impl<'a> Equations<'a> {
         correction
     }
 
-    /// Sets the dual values of the vertex's rows so that they balance those of all the others.
-    pub fn balance(&self, dual: &mut [f64]) {
+    /// Sets the dual values of the vertex's rows so that they balance those of all the others, if they can.
+    pub fn balance(&self, dual: &mut [f64]) -> bool {
         for &(row, _) in &self.elimination.pivots {
             dual[self.rows[row] as usize] = 0.0;
         }
@@ -96,9 +96,12 @@ impl<'a> Equations<'a> {
                 dual[row as usize] -= step;
             }
         }
+        // Beside huge rows that cancel, the proof cannot see what the clamp cuts off.
+        let is_feasible = self.rows.iter().all(|&row| dual[row as usize].abs() <= 1.0 + 1e-9);
         for &row in &self.rows {
             dual[row as usize] = dual[row as usize].clamp(-1.0, 1.0);
         }
+        is_feasible
     }
 }
 

@@ -137,7 +137,8 @@ impl Solver<'_> {
         let (mut x, mut remainder, mut unpolished) = (vec![0.0; a.cols], None, None);
         for round in 0..ROUNDS {
             let (mut claim, mut rows) = self.solve(x, remainder.as_ref())?;
-            if let Verdict::Proven { drift } = self.judge(&mut claim)? {
+            let verdict = self.judge(&mut claim)?;
+            if let Verdict::Proven { drift } = verdict {
                 if drift <= POLISH_DRIFT * claim.objective + ROW_TOLERANCE * self.target.norm {
                     return Ok(Some((claim, 0.0)));
                 }
@@ -169,7 +170,12 @@ impl Solver<'_> {
                 break;
             }
             let mut violation = 0.0f64;
-            for ((claimed, &residual), dual) in claim.residuals.iter_mut().zip(&*residuals.data).zip(&*claim.dual) {
+            for (row, (claimed, &residual)) in claim.residuals[..a.rows].iter_mut().zip(&*residuals.data).enumerate() {
+                // What polishing changes in a huge row that was proven is the rounding of its terms.
+                if matches!(verdict, Verdict::Proven { .. }) && self.design.huge_rows()[row] {
+                    continue;
+                }
+                let dual = claim.dual[row];
                 *claimed = if residual * dual == residual.abs() { residual } else { 0.0 };
                 violation = violation.max((residual - *claimed).abs());
             }
@@ -182,8 +188,7 @@ impl Solver<'_> {
                 claim.residuals.copy_from_slice(&residuals.data);
                 claim.objective = norm1(&claim.residuals);
             }
-            if !matches!(verdict, Verdict::Proven { .. }) {
-                equations.balance(&mut claim.dual);
+            if !matches!(verdict, Verdict::Proven { .. }) && equations.balance(&mut claim.dual) {
                 verdict = self.judge(&mut claim)?;
             }
             if matches!(verdict, Verdict::Proven { .. }) {
