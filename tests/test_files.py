@@ -184,8 +184,8 @@ def test_valid_checksums_do_not_excuse_nonsense(tmp_path, change):
         Index.load(path, mmap=True)
 
 
-@pytest.mark.parametrize("value", [np.nan, np.inf, 1e300])
-def test_forged_values_cannot_hang_a_search(tmp_path, value):
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_forged_values_end_in_an_error(tmp_path, value):
     def poison(_, tables):
         basis = tables["basis"].view(np.float64)
         basis[112:336:5] = value

@@ -1,12 +1,12 @@
 """Turning what callers pass into plain arrays and lists, or refusing it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._images import is_pillow, read_image
+from ._images import pillow_images, read_pictures
 
 Label: TypeAlias = int | str | np.integer[Any]
 Labels: TypeAlias = Label | Iterable[Label]
@@ -41,37 +41,6 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         return array.astype(np.float64)
     except OverflowError:
         raise ValueError(f"{name} holds a number too large for float64") from None
-
-
-def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
-    """`value` with its Pillow images as levels, for an index of `shape`. Anything else is returned as it is.
-
-    Unless `shape` is that of a grey or an RGB picture, they are in colour if any of them has colour channels.
-    """
-    if not (images := _pillow_images(value)):
-        return value
-    from ._images._pillow import has_levels, is_colored
-
-    if shape is not None and len(shape) > 1 and tuple(shape[2:]) in ((), (3,)):
-        color = len(shape) == 3
-    else:
-        color = any(map(is_colored, images))
-
-    def read(part: Any) -> Any:
-        if is_pillow(part):
-            return read_image(part, color) if has_levels(part) else np.asarray(part)
-        return list(map(read, part)) if isinstance(part, list | tuple) else part
-
-    return read(value)
-
-
-def _pillow_images(value: object) -> list[Any]:
-    if is_pillow(value):
-        return [value]
-    # A list of numbers is not gone through.
-    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
-        return [image for part in value for image in _pillow_images(part)]
-    return []
 
 
 def _refuse_misreadable(value: object, name: str) -> None:
@@ -117,7 +86,7 @@ def as_mask(mask: object) -> NDArray[Any] | None:
     if mask is None:
         return None
     array = as_array(mask, "mask")
-    if _pillow_images(mask):
+    if pillow_images(mask):
         array = np.where(array == 255, 1, array)
     if array.dtype.kind != "b" and not ((array == 0) | (array == 1)).all():
         raise ValueError("mask must hold True or 1 where a coordinate counts, and False or 0 elsewhere")

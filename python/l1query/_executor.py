@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import Label, as_array, read_pictures
+from ._arrays import Label, as_array
+from ._images import read_pictures
 from ._progress import Progress
 
 Asked: TypeAlias = _core.Question | Callable[[], _core.Question]

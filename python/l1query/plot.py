@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._arrays import as_array, read_pictures
+from ._arrays import as_array
 from ._errors import needs_extra
+from ._images import read_pictures
 from ._queries import Searchable
 from ._results import Explanation, Recognition
 from ._text import printable

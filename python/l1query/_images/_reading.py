@@ -7,7 +7,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar
+
+import numpy as np
 
 from .._errors import ImageError
 from ._formats import HEAD, format_in
@@ -34,7 +36,7 @@ def read_image(path: Source, color: bool = False, *, shape: Size | None = None) 
     size = None if shape is None else checked_size(shape)
     if isinstance(path, str | os.PathLike):
         return _from_file(Path(os.fsdecode(path)), color, size).levels(color, size)
-    if is_pillow(path):
+    if _is_pillow(path):
         return _from_image(path, color).levels(color, size)
     raise TypeError(f"path must be a path or a Pillow image, not {type(path).__name__}")
 
@@ -50,7 +52,38 @@ def read_fitted(path: Path, size: Size | None, *, stretch: bool) -> Levels:
     return picture.levels(False, size)
 
 
-def is_pillow(value: object) -> "TypeGuard[Image]":
+def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
+    """`value` with its Pillow images as levels, for an index of `shape`. Anything else is returned as it is.
+
+    Unless `shape` is that of a grey or an RGB picture, they are in colour if any of them has colour channels.
+    """
+    if not (images := pillow_images(value)):
+        return value
+    from ._pillow import has_levels, is_colored
+
+    if shape is not None and len(shape) > 1 and tuple(shape[2:]) in ((), (3,)):
+        color = len(shape) == 3
+    else:
+        color = any(map(is_colored, images))
+
+    def read(part: Any) -> Any:
+        if _is_pillow(part):
+            return read_image(part, color) if has_levels(part) else np.asarray(part)
+        return list(map(read, part)) if isinstance(part, list | tuple) else part
+
+    return read(value)
+
+
+def pillow_images(value: object) -> list[Any]:
+    if _is_pillow(value):
+        return [value]
+    # A list of numbers is not gone through.
+    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
+        return [image for part in value for image in pillow_images(part)]
+    return []
+
+
+def _is_pillow(value: object) -> "TypeGuard[Image]":
     # There can be none before Pillow is imported.
     return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 

@@ -96,9 +96,8 @@ def evaluate(
         asked = {name: items[1::2] for name, items in source.groups.items() if items[1:]}
     known = set(map(str, enrolled))
     if strangers := [name for name in asked if str(name) not in known]:
-        say(
-            f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks: {', '.join(map(str, strangers))}"
-        )
+        names = ", ".join(map(str, strangers))
+        say(f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks: {names}")
         asked = {name: items for name, items in asked.items() if str(name) in known}
     if not asked:
         raise ValueError("there are no queries: a label needs two images, or images in --queries too")

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar
 from distributed import Client
 
 from .. import _core
-from .._arrays import Label, as_array, read_pictures
+from .._arrays import Label, as_array
 from .._executor import Asked, Notes, Request
+from .._images import read_pictures
 from .._progress import reporter
 from . import _tasks
 from ._cache import ShardReplacedError, forget
