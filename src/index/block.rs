@@ -105,6 +105,12 @@ impl Block {
         padded(self.rows) * self.cols * self.precision.size()
     }
 
+    /// Reads what [`Block::bytes`] has to, in so few instructions that a loop's cache misses overlap.
+    #[inline]
+    pub fn touch(&self) {
+        std::hint::black_box((self.storage.bytes().len(), self.seal.is_some(), self.precision));
+    }
+
     /// The bytes, unless they are damaged.
     #[inline]
     pub fn bytes(&self) -> Result<&[u8]> {

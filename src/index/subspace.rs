@@ -201,6 +201,13 @@ impl Subspace {
         }
     }
 
+    /// Brings into cache what [`Subspace::level`] reads.
+    #[inline]
+    pub(crate) fn touch(&self, level: usize) {
+        let block = level.checked_sub(1).map_or(Some(&self.basis), |at| self.levels[at].as_ref());
+        block.inspect(|block| block.touch());
+    }
+
     /// The basis of the projection in one trial of the gallery's sketch.
     pub fn projected(&self, trial: usize) -> Result<MatRef<'_>> {
         let all: MatRef = self.projected.as_ref().expect("the gallery has a sketch").matrix()?;

@@ -337,6 +337,7 @@ impl Bounder<'_> {
     fn tighten_run(self, stage: &Stage, candidates: &mut [Candidate], effort: Effort) -> Result<()> {
         let (subspaces, mut workspace) = (self.turn.gallery.subspaces(), stage.workspace());
         // Looking all the bases up first lets those cache misses overlap, and tells what to fetch next.
+        candidates.iter().for_each(|candidate| subspaces[candidate.at].touch(stage.level()));
         let sources = candidates.iter().map(|c| stage.source(&subspaces[c.at])).collect::<Result<Vec<_>>>()?;
         for (at, candidate) in candidates.iter_mut().enumerate() {
             if let Some(Some(next)) = sources.get(at + 1) {
