@@ -21,6 +21,9 @@ const CORRECTED_SLOPE: f64 = 0.15;
 const SUFFICIENT_FALL: f64 = 0.05;
 /// Rounds of closing in, after which the slope is taken to jump. More find a kink better. [regression: tied]
 const CLOSINGS: usize = 3;
+/// A step is tried afresh before it is stretched further than this. One that starts among zeros may be too short to
+/// move the other rows at all, and then the line seems to fall for ever. [search: COIL-20]
+const LONGEST_REACH: f64 = 1e10;
 /// The passes after which pivots take over: about what those would cost. More help large smooth problems, and waste
 /// more among ties. [regression: tied]
 const MOST_PASSES: usize = 16;
@@ -273,6 +276,11 @@ impl<'p, 'a> Descent<'p, 'a> {
                 growth *= 4.0;
                 if factor > 1e80 || factor.is_nan() {
                     return None;
+                }
+                if factor > LONGEST_REACH && self.problem.is_bounded() && dot(step, step) < 1e100 {
+                    scale(step, factor);
+                    let trial = self.attempt(step);
+                    return self.correct(step, trial).map(|(trial, more)| (trial, factor * more));
                 }
             } else if low.0 == 0.0 {
                 factor *= (fall / gain).min(0.5).min(8.0 / growth);

@@ -67,6 +67,11 @@ impl<'a> Problem<'a> {
         add_scaled(&mut self.x, factor, step);
     }
 
+    /// Whether the objective has a least value for certain: it has no linear term.
+    pub fn is_bounded(&self) -> bool {
+        self.linear.iter().all(|&linear| linear == 0.0)
+    }
+
     /// The median size of a few residuals.
     pub fn typical_residual(&self) -> f64 {
         Sample::of(&self.residual[..self.a.rows]).median().unwrap_or(1.0 / self.a.rows.max(1) as f64)

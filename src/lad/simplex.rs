@@ -174,10 +174,10 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
                 2.5 * softness * unit_step,
             );
             let Some((stop, passed)) = walked.and_then(<[_]>::split_last) else {
-                if self.problem.linear.iter().any(|&linear| linear != 0.0) {
+                if !self.problem.is_bounded() {
                     return Ok(End::Unbounded);
                 }
-                // With no linear term the objective is bounded, so the slope was rounding.
+                // The slope was rounding.
                 break;
             };
             softness = (0.7 * softness + 0.3 * stop.at / unit_step).min(8.0 * stop.at / unit_step).max(1e-3 * softness);

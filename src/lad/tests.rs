@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::descent::{Descent, first_guess};
 use super::problem::Problem;
 use super::proof::{Claim, Verdict, verify};
 use super::{Design, Fit, PRECISION, Target, interior};
@@ -107,4 +108,15 @@ fn interior_steps_alone_reach_the_objective() {
         left.iter_mut().zip(b.data.iter()).for_each(|(left, b)| *left -= b);
         assert!((norm1(&left) / least - 1.0).abs() < 1e-12 && problem.work.iterations < 25);
     });
+}
+
+#[test]
+fn a_first_step_too_short_to_move_the_large_rows_is_lengthened() {
+    // An object on a black ground: most residuals are only dither, and they set the first step's length.
+    let by_row = |object: f64, ground: f64| (0..1000).map(move |row| if row % 10 < 3 { object } else { ground });
+    let a = Matrix::column(&by_row(0.05, 0.001).collect::<Vec<_>>());
+    let mut problem = Problem::new(a.view(), Matrix::column(&by_row(1.0, -1e-25).collect::<Vec<_>>()).data, vec![0.0]);
+    let inverse = first_guess(&problem);
+    assert!(Descent::new(&mut problem, inverse, &[0.0]).approach(3, &Job::sequential()).unwrap());
+    assert!((problem.x[0] - 20.0).abs() < 5.0, "{}", problem.x[0]);
 }
