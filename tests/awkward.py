@@ -220,6 +220,9 @@ def flaw(A, b, fit, *, normwise=False):
 
     `normwise` is the proof of the last resort, which holds equations to the size of whole vectors.
     """
+    if max(np.abs(A).max(), np.abs(b).max()) > 1e200:
+        # A sentinel's terms can overflow.
+        A, b = A.astype(np.longdouble), b.astype(np.longdouble)
     x, y, r, size = fit.coef, fit.dual, fit.residuals, np.abs(A)
     if not (np.isfinite(x).all() and np.abs(y).max() <= 1):
         return "a coefficient or a dual value is out of range"

@@ -171,8 +171,9 @@ impl Solver<'_> {
             }
             let mut violation = 0.0f64;
             for (row, (claimed, &residual)) in claim.residuals[..a.rows].iter_mut().zip(&*residuals.data).enumerate() {
-                // What polishing changes in a huge row that was proven is the rounding of its terms.
-                if matches!(verdict, Verdict::Proven { .. }) && self.design.huge_rows()[row] {
+                // What polishing adds to a huge row that was proven is the rounding of its terms.
+                let is_proven = matches!(verdict, Verdict::Proven { .. });
+                if is_proven && self.design.huge_rows()[row] && claimed.abs() <= residual.abs() {
                     continue;
                 }
                 let dual = claim.dual[row];
