@@ -237,7 +237,8 @@ def flaw(A, b, fit, *, normwise=False):
     usual = largest <= 5e5 * np.median(largest[largest > 0]) if largest.any() else largest == 0
     column_terms = np.abs(y) @ size + np.where(A == 0, np.inf, size).min(axis=0)
     if normwise:
-        column_terms += 2 * size[usual].sum(axis=0)
+        is_graded = np.mean((largest > 0) & (largest < 2e-6 * np.median(largest[largest > 0]))) > 0.1
+        column_terms += 2 * size[usual | is_graded].sum(axis=0)
     if not (np.abs(y @ A) <= COLUMN_TOLERANCE * column_terms).all():
         return "the dual is not orthogonal to the columns"
     if not abs(np.abs(r).sum() - fit.objective) <= 1e-13 * fit.objective:

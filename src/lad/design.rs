@@ -47,6 +47,7 @@ pub struct Design<'a> {
     /// For each column, the power of two that makes its median entry about 1.
     balance: OnceLock<Vec<f64>>,
     huge_rows: OnceLock<Vec<bool>>,
+    is_graded: OnceLock<bool>,
 }
 
 impl<'a> Design<'a> {
@@ -80,6 +81,7 @@ impl<'a> Design<'a> {
             bases: Default::default(),
             balance: OnceLock::new(),
             huge_rows: OnceLock::new(),
+            is_graded: OnceLock::new(),
         }
     }
 
@@ -190,8 +192,19 @@ impl<'a> Design<'a> {
         if !is_left_out && self.precision > PRECISION {
             return COLUMN_TOLERANCE * norm1(self.matrix().col(column));
         }
-        let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| !**huge);
+        let all = route == Route::Truncated && self.is_graded();
+        let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| all || !**huge);
         COLUMN_TOLERANCE.max(2.0 * OUTWEIGHS * self.precision) * usual.map(|(value, _)| value.abs()).sum::<f64>()
+    }
+
+    /// Whether the rows fall away in size, far below the median one, as under the weights of a local fit. The largest
+    /// are then the data, and no constraints on it.
+    fn is_graded(&self) -> bool {
+        *self.is_graded.get_or_init(|| {
+            let sizes = row_sizes(self.matrix(), |j| 1.0 / self.scale(j));
+            let usual = median_magnitude(&sizes);
+            8 * sizes.iter().filter(|&&size| size > 0.0 && size * HUGE < usual).count() > self.matrix().rows
+        })
     }
 
     /// Which rows are huge beside the median one, in the caller's units.
