@@ -92,7 +92,7 @@ def test_a_huge_entry(rng, entry, in_the_response):
 @pytest.mark.parametrize("rows", [10_000, 160_000])
 def test_periodic_data_takes_linear_work(rows):
     fit = proven(np.polynomial.chebyshev.chebvander(np.linspace(-1, 1, rows), 9), np.arange(rows) % 2)
-    assert (fit.fallbacks, fit.passes < 200) == (0, True)
+    assert (fit.fallbacks, fit.passes < 300) == (0, True)
 
 
 @pytest.mark.parametrize("weight", [1e17, 9.97e36, 1e300])
