@@ -224,7 +224,7 @@ def test_a_signalled_command_tidies_up_and_tells_the_truth(path, number, late):
         signal.signal(signal.SIGINT, signal.default_int_handler)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
         def watch(frame, event, function):
-            if event == "c_return" and function.__qualname__ == {"Replacement.commit" if late else "Index.write"!r}:
+            if event == "c_return" and function.__qualname__ == {"Replacement.commit" if late else "Gallery.write"!r}:
                 os.kill(os.getpid(), {int(number)})
         sys.setprofile(watch)
         l1query.cli.main()
