@@ -16,8 +16,8 @@ from ._picture import RefusedError, Size
 END = b"\xff\xd9"
 _JFIF, _EXIF, _ADOBE, _SCAN, _TABLES = 0xE0, 0xE1, 0xEE, 0xDA, 0xC4
 _SEQUENTIAL, _PROGRESSIVE = {0xC0, 0xC1}, {0xC2, 0xCA}
-# After 0xFF, these start no segment. Restart markers are part of a scan.
-_NO_SEGMENT = [0, 1, *range(0xD0, 0xD8), 0xFF]
+# What starts a segment. Restart markers are part of a scan.
+_MARKER = re.compile(rb"\xff[^\0\1\xd0-\xd7\xff]")
 _BLANK = bytes(256)
 # Webcams leave up to this many bytes unused. Damage seldom leaves so few.
 _SLACK = 8
@@ -31,20 +31,21 @@ class Stream(NamedTuple):
 
 
 def tidied(data: bytes) -> Stream:
-    parts, codes, scans = [data[:2]], set(), []
-    zeros_are_flat = False
+    parts: list[bytes | memoryview] = [data[:2]]
+    codes, scans, zeros_are_flat = set(), [], False
     for code, segment, rest in _segments(data):
         codes.add(code)
         if code == _TABLES:
             zeros_are_flat |= _zeros_end_a_block(segment[4:])
         if code == _SCAN:
             # Zeros always decode, and may happen to fit. Sound data have so many only where the picture is flat.
-            if codes & _SEQUENTIAL and not zeros_are_flat and _BLANK in rest and _BLANK in rest.rstrip(b"\0"):
+            suspect = codes & _SEQUENTIAL and not zeros_are_flat and data.find(_BLANK, rest.start, rest.stop) >= 0
+            if suspect and _BLANK in data[rest].rstrip(b"\0"):
                 raise ValueError("part of it is zeroed")
             # These three bytes mean nothing in a sequential file, and some phones leave them 0.
             segment = segment[:-3] + b"\0\x3f\0" if codes & _SEQUENTIAL else segment
             scans.append(segment)
-            parts += [segment, rest]
+            parts += [segment, memoryview(data)[rest]]
         elif code == _JFIF and segment[4:9] == b"JFIF\0" and len(segment) >= 18:
             parts.append(segment[:9] + b"\1" + segment[10:])  # Any other version gets a warning.
         elif code < _JFIF or code == _EXIF or (code == _ADOBE and len(segment) >= 16):
@@ -55,21 +56,22 @@ def tidied(data: bytes) -> Stream:
     return Stream(b"".join(parts if ended else [*parts, END]), ended)
 
 
-def _segments(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+def _segments(data: bytes) -> Iterator[tuple[int, bytes, slice]]:
     """Of the first picture: each marker's code, its segment, and what lies between that and the next."""
-    values = np.frombuffer(data, np.uint8)
-    marks = np.flatnonzero(values[:-1] == 0xFF)
-    marks = np.append(marks[~np.isin(values[marks + 1], _NO_SEGMENT)], len(data))
-    start = int(marks[1])
+
+    def next_marker(at: int) -> int:
+        return found.start() if (found := _MARKER.search(data, at)) else len(data)
+
+    start = next_marker(2)
     while start < len(data):
         if (code := data[start + 1]) == END[1]:
-            yield code, END, b""
+            yield code, END, slice(0)
             return
         end = start + 2 + int.from_bytes(data[start + 2 : start + 4])
         if end > len(data):
             return
-        following = int(marks[marks.searchsorted(end)])
-        yield code, data[start:end], data[end:following]
+        following = next_marker(end)
+        yield code, data[start:end], slice(end, following)
         start = following
 
 
