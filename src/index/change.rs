@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::catalog::{remove_positions, rising};
 use super::grouping::{ENOUGH_SUBSPACES, learn_order};
 use super::subspace::Vectors;
-use super::{Block, DEFAULT_CANDIDATES, Gallery, Label, Ladder, Sketch, Subspace, label};
+use super::{Block, DEFAULT_CANDIDATES, Gallery, Label, Ladder, Sketch, SketchSettings, Subspace, label};
 use crate::error::{require, show_shape};
 use crate::linalg::padded;
 use crate::runtime::{Job, memory};
@@ -58,9 +58,9 @@ impl Gallery {
         for label in &labels {
             require!(self.catalog.find(label).is_none(), "label {label} is a duplicate: the index already has it");
         }
-        if let Some(sketch) = &self.sketch {
+        if let Some(Sketch { settings, .. }) = &self.sketch {
             let ranks = self.catalog.total_rank() + labels.len();
-            check_sketch_size(sketch.dim, sketch.trials, dimension, ranks)?;
+            check_sketch_size(settings.dim, settings.trials, dimension, ranks)?;
         }
 
         let span = |at: usize| {
@@ -76,7 +76,7 @@ impl Gallery {
                 show_shape(shape),
                 if rank.is_some() { "rank must be lower" } else { "span less" }
             );
-            self.sketch.as_ref().map_or(Ok(()), |sketch| check_sketch_dim(sketch.dim, found))?;
+            self.sketch.as_ref().map_or(Ok(()), |sketch| check_sketch_dim(sketch.settings.dim, found))?;
             Ok(subspace)
         };
         let cost = 100 * dimension;
@@ -155,7 +155,8 @@ impl Gallery {
         check_sketch_dim(dim, self.catalog.max_rank())?;
         job.expect(self.subspaces.len());
         let matrix = Arc::new(Block::new(cauchy::sample(dimension, dim * trials, seed, job)?));
-        let sketch = Sketch { dim, trials, seed, candidates: candidates.unwrap_or(DEFAULT_CANDIDATES), matrix };
+        let settings = SketchSettings { dim, trials, seed, candidates: candidates.unwrap_or(DEFAULT_CANDIDATES) };
+        let sketch = Sketch { settings, matrix };
         let rebuilt = self.rebuild(dim * trials * dimension, job, |subspace| {
             subspace.clone().with_sketch(&sketch, job).inspect(|_| job.advance(1))
         })?;

@@ -14,6 +14,8 @@ mod tests;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub(crate) use block::Block;
 pub use block::Precision;
 pub use catalog::Catalog;
@@ -29,9 +31,9 @@ use crate::Result;
 /// The nominees per trial of a sketch that was never tuned.
 const DEFAULT_CANDIDATES: usize = 5;
 
-/// The Cauchy matrix that every subspace of a gallery is projected by.
-#[derive(Clone)]
-pub struct Sketch {
+/// What a [`Sketch`] was built with. A file's header has these fields, so a change to them is a new version of it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SketchSettings {
     /// The rows of each trial.
     pub dim: usize,
     /// The independent projections.
@@ -40,6 +42,13 @@ pub struct Sketch {
     pub seed: u64,
     /// The nominees per trial when a search names no number.
     pub candidates: usize,
+}
+
+/// The Cauchy matrix that every subspace of a gallery is projected by.
+#[derive(Clone)]
+pub struct Sketch {
+    /// Its size and seed.
+    pub settings: SketchSettings,
     /// In `f32`, one column per projected coordinate, trial by trial.
     pub(crate) matrix: Arc<Block>,
 }

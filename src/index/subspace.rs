@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::{Block, Ladder, Precision, Sketch};
+use super::{Block, Ladder, Precision, Sketch, SketchSettings};
 use crate::error::require;
 use crate::linalg::products::{norm1, normalize, product};
 use crate::linalg::simd::prefetch;
@@ -147,10 +147,10 @@ impl Subspace {
 
     /// The same subspace projected by `sketch`.
     pub(super) fn with_sketch(mut self, sketch: &Sketch, job: &Job) -> Result<Self> {
-        let (dim, rank) = (sketch.dim, self.rank());
+        let (SketchSettings { dim, trials, .. }, rank) = (sketch.settings, self.rank());
         let all = cauchy::project(sketch.matrix.matrix()?, &self.basis()?.double().view().columns(), job)?;
-        let mut bases = Matrix::zeros(dim, sketch.trials * rank);
-        for trial in 0..sketch.trials {
+        let mut bases = Matrix::zeros(dim, trials * rank);
+        for trial in 0..trials {
             let projected =
                 Matrix::from_columns(dim, rank, |j, target| target.copy_from_slice(&all.col(j)[trial * dim..][..dim]));
             let basis = orthonormalize(projected, 64.0 * f64::EPSILON, job)?;

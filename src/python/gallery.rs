@@ -12,7 +12,7 @@ use super::files::Replacement;
 use super::labels::to_array;
 use super::questions::{Frame, Present, Question, Request, with_question};
 use super::shared::Shared;
-use crate::index::{self, Label, Precision, Sketch, file};
+use crate::index::{self, Label, Precision, file};
 use crate::search::protocol::{Summary, encode};
 use crate::search::{self, Question as _, Tuning};
 
@@ -118,8 +118,9 @@ impl Gallery {
 
     #[getter]
     fn sketch(&self, py: Python) -> Option<SketchSettings> {
-        let settings = |&Sketch { dim, trials, seed, candidates, .. }| SketchSettings { dim, trials, seed, candidates };
-        self.0.snapshot(py).sketch().map(settings)
+        let settings =
+            |index::SketchSettings { dim, trials, seed, candidates }| SketchSettings { dim, trials, seed, candidates };
+        self.0.snapshot(py).sketch().map(|sketch| settings(sketch.settings))
     }
 
     fn basis<'py>(&self, py: Python<'py>, label: Label) -> PyResult<Object<'py>> {
@@ -141,7 +142,7 @@ impl Gallery {
     fn ask<'py>(&self, py: Python<'py>, question: Question, request: Request<'py>) -> PyResult<Object<'py>> {
         let (gallery, call) =
             (self.0.snapshot(py), Call::new(py, request.threads.as_ref(), request.progress.as_ref())?);
-        let (catalog, trials) = (gallery.catalog(), gallery.sketch().map_or(0, |sketch| sketch.trials));
+        let (catalog, trials) = (gallery.catalog(), gallery.sketch().map_or(0, |sketch| sketch.settings.trials));
         with_question!(question, |own| request.lend(own.subject(), |batch| {
             let (layout, scope) = (batch.layout(own.subject(), catalog)?, &request.scope(catalog)?);
             let answers = call.run(|job| search::ask(&gallery, &own, batch, scope, job))?;

@@ -96,7 +96,7 @@ impl Question for Search {
 
     fn report(&self, turn: Turn) -> Result<Findings> {
         let Method::Cauchy(candidates) = self.method else { return ExactSearch::new(turn, self.goal)?.run() };
-        let candidates = candidates.map_or(sketch::of(turn.gallery)?.candidates, NonZeroUsize::get);
+        let candidates = candidates.map_or(sketch::of(turn.gallery)?.settings.candidates, NonZeroUsize::get);
         let nominees = sketch::nominate(turn, candidates.max(self.goal.count()))?;
         ExactSearch::new(Turn { among: Among::listed(&nominees), ..turn }, self.goal)?.run()
     }

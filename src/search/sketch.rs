@@ -39,7 +39,7 @@ pub fn project(sketch: &Sketch, queries: &[Query], job: &Job) -> Result<Vec<Vec<
 
 /// The distances from the turn's projected query to the projected subspaces, trial by trial.
 pub fn distances(turn: Turn) -> Result<Vec<f64>> {
-    let (Turn { gallery, query, among, job, .. }, sketch) = (turn, of(turn.gallery)?);
+    let (Turn { gallery, query, among, job, .. }, sketch) = (turn, of(turn.gallery)?.settings);
     let Prepared::Projection(projected) = turn.prepared else { unreachable!("the question asks for it") };
     let mut distances = Vec::with_capacity(sketch.trials * among.len);
     for (trial, values) in projected.chunks(sketch.dim).enumerate() {

@@ -17,7 +17,7 @@ pub use remote::{Remote, is_remote};
 pub use replace::{Emit, Replacement};
 pub use write::Writer;
 
-use super::{Ladder, Precision};
+use super::{Ladder, Precision, SketchSettings};
 
 #[cfg(target_endian = "big")]
 compile_error!("index files are used in place, and they are little-endian");
@@ -53,14 +53,6 @@ struct Settings {
     /// As text, since JSON has no infinity.
     threshold: Option<String>,
     sketch: Option<SketchSettings>,
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct SketchSettings {
-    dim: usize,
-    trials: usize,
-    seed: u64,
-    candidates: usize,
 }
 
 /// A tensor that stacks matrices of one height.

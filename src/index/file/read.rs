@@ -224,13 +224,7 @@ impl Contents<'_> {
             );
             let matrix = self.blocks(&matrix_stack(&ladder), &table[table.len() - 1..])?.remove(0);
             require!(matrix.cols() == rows, "its sketch matrix has the wrong size");
-            gallery.sketch = Some(Sketch {
-                dim: sketch.dim,
-                trials: sketch.trials,
-                seed: sketch.seed,
-                candidates: sketch.candidates,
-                matrix,
-            });
+            gallery.sketch = Some(Sketch { settings: sketch, matrix });
         }
         let mut columns = Vec::new();
         for (at, stack) in stacks.iter().enumerate() {

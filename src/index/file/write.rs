@@ -5,7 +5,7 @@ use std::sync::Arc;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{ALIGNMENT, FORMAT, Notes, Settings, SketchSettings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
+use super::{ALIGNMENT, FORMAT, Notes, Settings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
 use crate::Result;
 use crate::index::{Block, Gallery, Label, Precision};
 use crate::linalg::padded;
@@ -27,12 +27,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// Lays out `gallery`, with its `notes`.
     pub fn new(gallery: &'a Gallery, notes: Notes) -> Self {
-        let sketch = gallery.sketch().map(|s| SketchSettings {
-            dim: s.dim,
-            trials: s.trials,
-            seed: s.seed,
-            candidates: s.candidates,
-        });
+        let sketch = gallery.sketch().map(|sketch| sketch.settings);
         let (mut tensors, mut end) = (Vec::new(), 0);
         let mut declare = |name: &str, dtype: Dtype, shape: Vec<usize>| {
             let start = end;
