@@ -10,11 +10,12 @@ use crate::linalg::{Buffer, MatRef, Matrix, Real, padded};
 use crate::{Error, Result};
 
 /// The number type of stored values.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Precision {
     /// `f32`.
     Single,
     /// `f64`.
+    #[default]
     Double,
 }
 

@@ -171,7 +171,7 @@ impl Gallery {
         if let Some(rebuilt) = change.rebuilt {
             self.subspaces = rebuilt;
         }
-        self.catalog.remove(&change.removed);
+        Arc::make_mut(&mut self.catalog).remove(&change.removed);
         remove_positions(&mut self.subspaces, &change.removed);
         for (label, subspace) in change.added {
             self.push(label, subspace);

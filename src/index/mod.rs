@@ -54,9 +54,10 @@ pub struct Sketch {
 }
 
 /// Labelled subspaces in the order they were added. A clone shares all the large data.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Gallery {
-    catalog: Catalog,
+    /// Shared, so that a caller can keep it without the subspaces.
+    catalog: Arc<Catalog>,
     precision: Precision,
     /// Set by the first addition, which gives the gallery its shape.
     ladder: Option<Arc<Ladder>>,
@@ -69,18 +70,11 @@ pub struct Gallery {
 impl Gallery {
     /// An empty gallery that will store its bases in `precision`.
     pub fn new(precision: Precision) -> Self {
-        Self {
-            catalog: Catalog::default(),
-            precision,
-            ladder: None,
-            sketch: None,
-            subspaces: vec![],
-            stranded_bytes: 0,
-        }
+        Self { precision, ..Self::default() }
     }
 
     /// Its shape, labels and ranks.
-    pub fn catalog(&self) -> &Catalog {
+    pub fn catalog(&self) -> &Arc<Catalog> {
         &self.catalog
     }
 
@@ -115,11 +109,11 @@ impl Gallery {
     }
 
     fn set_ladder(&mut self, ladder: Arc<Ladder>) {
-        (self.catalog.shape, self.ladder) = (Some(ladder.shape().to_vec()), Some(ladder));
+        (Arc::make_mut(&mut self.catalog).shape, self.ladder) = (Some(ladder.shape().to_vec()), Some(ladder));
     }
 
     fn push(&mut self, label: Label, subspace: Arc<Subspace>) {
-        self.catalog.push(label, subspace.rank());
+        Arc::make_mut(&mut self.catalog).push(label, subspace.rank());
         self.subspaces.push(subspace);
     }
 }

@@ -21,41 +21,31 @@ type Given<'a, 'py> = Option<&'a Object<'py>>;
 
 /// The labels, ranks and shape of one gallery or of a set of shards, at one moment.
 #[pyclass(frozen, module = "l1query._core")]
-pub struct Catalog(pub Arc<dyn Cataloged>);
-
-pub trait Cataloged: Send + Sync {
-    fn get(&self) -> &index::Catalog;
-}
-
-impl Cataloged for index::Gallery {
-    fn get(&self) -> &index::Catalog {
-        self.catalog()
-    }
-}
+pub struct Catalog(pub Arc<index::Catalog>);
 
 #[pymethods]
 impl Catalog {
     fn __len__(&self) -> usize {
-        self.0.get().labels().len()
+        self.0.labels().len()
     }
 
     fn __contains__(&self, label: &Object) -> bool {
-        label.extract().is_ok_and(|label| self.0.get().find(&label).is_some())
+        label.extract().is_ok_and(|label| self.0.find(&label).is_some())
     }
 
     #[getter]
     fn labels<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_array(py, self.0.get(), 0..self.__len__(), &[self.__len__()])
+        to_array(py, &self.0, 0..self.__len__(), &[self.__len__()])
     }
 
     #[getter]
     fn ranks<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        to_numpy(py, self.0.get().ranks().iter().map(|&rank| rank as i64).collect(), &[self.__len__()])
+        to_numpy(py, self.0.ranks().iter().map(|&rank| rank as i64).collect(), &[self.__len__()])
     }
 
     #[getter]
     fn shape(&self) -> Option<&[usize]> {
-        self.0.get().shape()
+        self.0.shape()
     }
 }
 
@@ -103,7 +93,7 @@ impl Gallery {
 
     #[getter]
     fn catalog(&self, py: Python) -> Catalog {
-        Catalog(self.0.snapshot(py))
+        Catalog(self.0.snapshot(py).catalog().clone())
     }
 
     #[getter]

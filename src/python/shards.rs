@@ -1,12 +1,10 @@
 //! The protocol between shards, with its messages as `bytes`.
 
-use std::sync::Arc;
-
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use super::call::Call;
-use super::gallery::{Catalog, Cataloged, Gallery};
+use super::gallery::{Catalog, Gallery};
 use super::questions::{Frame, Present, Question, Request, with_question};
 use crate::Result;
 use crate::index::Label;
@@ -17,26 +15,20 @@ fn decode_all<T: serde::de::DeserializeOwned>(messages: &[PyBackedBytes]) -> Res
     messages.iter().map(|bytes| decode(bytes)).collect()
 }
 
-impl Cataloged for protocol::Shards {
-    fn get(&self) -> &crate::index::Catalog {
-        &self.catalog
-    }
-}
-
 /// A client's picture of a set of shards.
 #[pyclass(frozen, module = "l1query._core")]
-pub struct Shards(Arc<protocol::Shards>);
+pub struct Shards(protocol::Shards);
 
 #[pymethods]
 impl Shards {
     #[new]
     fn new(summaries: Vec<PyBackedBytes>) -> PyResult<Self> {
-        Ok(Self(Arc::new(protocol::Shards::join(&decode_all(&summaries)?)?)))
+        Ok(Self(protocol::Shards::join(&decode_all(&summaries)?)?))
     }
 
     #[getter]
     fn catalog(&self) -> Catalog {
-        Catalog(self.0.clone())
+        Catalog(self.0.catalog.clone())
     }
 
     fn holding(&self, label: Label) -> PyResult<usize> {
@@ -52,14 +44,14 @@ impl Shards {
         let rounds = with_question!(question, |own| own.check(layout, &scope).and_then(|()| own.rounds()))?;
         let assignments = self.0.assign(question, &scope).iter().map(|part| part.as_ref().map(encode)).collect();
         let (length, mask_each) = (layout.length, layout.mask_each);
-        Ok(Plan { shards: self.0.clone(), question, scope, layout, assignments, rounds, length, mask_each })
+        Ok(Plan { catalog: self.catalog(), question, scope, layout, assignments, rounds, length, mask_each })
     }
 }
 
 /// A question that is ready to be put to the shards.
 #[pyclass(frozen, module = "l1query._core")]
 pub struct Plan {
-    shards: Arc<protocol::Shards>,
+    catalog: Catalog,
     question: Question,
     scope: Scope,
     layout: Layout,
@@ -77,7 +69,7 @@ pub struct Plan {
 impl Plan {
     /// The answers, from the last round's merged reports on each part of the batch.
     fn finish<'py>(&self, py: Python<'py>, parts: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
-        let frame = Frame { py, catalog: &self.shards.catalog, scope: &self.scope, layout: self.layout, trials: 0 };
+        let frame = Frame { py, catalog: &self.catalog.0, scope: &self.scope, layout: self.layout, trials: 0 };
         with_question!(self.question, |own| {
             let reports = decode_all::<Vec<_>>(&parts)?.into_iter().flatten();
             own.present(reports.map(|report| own.finish(report, &self.scope)).collect(), frame)

@@ -5,7 +5,7 @@
 //! [`Question::finish`]. The answers are those of one gallery that held the shards in order. How messages travel is the
 //! caller's business: [`encode`] and [`decode`] only make bytes of them.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -57,7 +57,7 @@ impl Summary {
 /// Shards that are known to fit together.
 pub struct Shards {
     /// That of one gallery that held them in order.
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     /// The position at which each shard starts, and last the number of subspaces.
     starts: Vec<usize>,
 }
@@ -74,9 +74,10 @@ pub struct Assignment<Q> {
 impl Shards {
     /// Fails, naming them, if two shards differ in shape or in their kind of label, or have a label in common.
     pub fn join(summaries: &[Summary]) -> Result<Self> {
-        let mut shards = Self { catalog: Catalog::default(), starts: vec![0] };
+        let mut shards = Self { catalog: Arc::default(), starts: vec![0] };
         let filled = summaries.iter().find(|summary| !summary.members.is_empty());
-        shards.catalog.shape = filled.into_iter().chain(summaries).find_map(|summary| summary.shape.clone());
+        Arc::make_mut(&mut shards.catalog).shape =
+            filled.into_iter().chain(summaries).find_map(|summary| summary.shape.clone());
         for Summary { name, shape, members } in summaries {
             if let (Some((label, _)), Some(first)) = (members.first(), filled) {
                 let [own, other] = [shape, &first.shape].map(|shape| show_shape(shape.as_deref().unwrap_or_default()));
@@ -91,7 +92,7 @@ impl Shards {
                 if let Some(other) = shards.catalog.find(label).map(|at| &summaries[shards.holding(at)].name) {
                     return Err(Error::Invalid(format!("label {label} is in two shards: {other} and {name}")));
                 }
-                shards.catalog.push(label.clone(), *rank);
+                Arc::make_mut(&mut shards.catalog).push(label.clone(), *rank);
             }
             shards.starts.push(shards.catalog.labels().len());
         }
