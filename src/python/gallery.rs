@@ -12,11 +12,12 @@ use super::files::Replacement;
 use super::labels::to_array;
 use super::questions::{Frame, Present, Question, Request, with_question};
 use super::shared::Shared;
-use crate::index::{self, Label, Precision, file};
+use super::{Object, record};
+use crate::index::file::{self, Notes};
+use crate::index::{self, Label, Precision, SketchSettings};
 use crate::search::protocol::{Summary, encode};
 use crate::search::{self, Question as _, Tuning};
 
-type Object<'py> = Bound<'py, PyAny>;
 type Given<'a, 'py> = Option<&'a Object<'py>>;
 
 /// The labels, ranks and shape of one gallery or of a set of shards, at one moment.
@@ -59,23 +60,17 @@ pub fn batch_length(given: Vec<usize>, shape: Vec<usize>, name: &str) -> PyResul
 #[pyclass(frozen, module = "l1query._core")]
 pub struct Gallery(pub(super) Shared);
 
-#[derive(FromPyObject, IntoPyObject)]
-#[pyo3(from_item_all)]
-struct Notes {
-    threshold: Option<f64>,
-    scaled: bool,
-}
-
 /// A gallery and its notes, as a file has them.
-#[derive(IntoPyObject)]
-struct Stored {
-    gallery: Gallery,
-    notes: Notes,
+fn stored(py: Python, (gallery, Notes { threshold, scaled }): (index::Gallery, Notes)) -> PyResult<Object> {
+    let (gallery, notes) = (Gallery(Shared::new(Arc::new(gallery))), record!(py; threshold, scaled)?);
+    record!(py; gallery, notes)
 }
 
-impl From<(index::Gallery, file::Notes)> for Stored {
-    fn from((gallery, file::Notes { threshold, scaled }): (index::Gallery, file::Notes)) -> Self {
-        Self { gallery: Gallery(Shared::new(Arc::new(gallery))), notes: Notes { threshold, scaled } }
+impl<'py> FromPyObject<'_, 'py> for Notes {
+    type Error = PyErr;
+
+    fn extract(notes: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self { threshold: notes.get_item("threshold")?.extract()?, scaled: notes.get_item("scaled")?.extract()? })
     }
 }
 
@@ -107,10 +102,10 @@ impl Gallery {
     }
 
     #[getter]
-    fn sketch(&self, py: Python) -> Option<SketchSettings> {
-        let settings =
-            |index::SketchSettings { dim, trials, seed, candidates }| SketchSettings { dim, trials, seed, candidates };
-        self.0.snapshot(py).sketch().map(|sketch| settings(sketch.settings))
+    fn sketch<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        let settings = self.0.snapshot(py).sketch().map(|sketch| sketch.settings);
+        let Some(SketchSettings { dim, trials, seed, candidates }) = settings else { return Ok(None) };
+        record!(py; dim, trials, seed, candidates).map(Some)
     }
 
     fn basis<'py>(&self, py: Python<'py>, label: Label) -> PyResult<Object<'py>> {
@@ -186,7 +181,7 @@ impl Gallery {
         self.0.change(&call, |gallery, job| gallery.prepare_sketch(dim, trials, seed, candidates, job))
     }
 
-    fn tune(&self, py: Python, request: Request, recall: f64, seed: u64) -> PyResult<Option<Tuned>> {
+    fn tune<'py>(&self, py: Python<'py>, request: Request, recall: f64, seed: u64) -> PyResult<Object<'py>> {
         let (call, mut chosen) = (Call::new(py, request.threads.as_ref(), request.progress.as_ref())?, None);
         request.lend("queries", |batch| {
             self.0.change(&call, |gallery, job| {
@@ -195,35 +190,25 @@ impl Gallery {
                 Ok(change)
             })
         })?;
-        Ok(chosen.map(|Tuning { dim, trials, candidates, recall, queries_needed, slowdown }| Tuned {
-            dim,
-            trials,
-            candidates,
-            recall,
-            queries_needed,
-            slowdown,
-        }))
+        let Tuning { dim, trials, candidates, recall, queries_needed, slowdown } = chosen.expect("the change was made");
+        record!(py; dim, trials, candidates, recall, queries_needed, slowdown)
     }
 
     /// Writes the gallery as the draft of `replacement`.
     fn write(&self, py: Python, replacement: &mut Replacement, notes: Notes, progress: Given) -> PyResult<()> {
         let (gallery, replacement) = (self.0.snapshot(py), replacement.held()?);
-        Call::new(py, None, progress)?.run(|job| {
-            replacement.write(|emit| {
-                file::Writer::new(&gallery, file::Notes { threshold: notes.threshold, scaled: notes.scaled })
-                    .write(emit, job)
-            })
-        })
+        Call::new(py, None, progress)?
+            .run(|job| replacement.write(|emit| file::Writer::new(&gallery, notes).write(emit, job)))
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf, mmap: bool, progress: Given) -> PyResult<Stored> {
-        Call::new(py, None, progress)?.run(|job| file::load(&path, mmap, job)).map(Stored::from)
+    fn load<'py>(py: Python<'py>, path: PathBuf, mmap: bool, progress: Given) -> PyResult<Object<'py>> {
+        stored(py, Call::new(py, None, progress)?.run(|job| file::load(&path, mmap, job))?)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, notes: Notes) -> PyResult<Bound<'py, PyBytes>> {
         let gallery = self.0.snapshot(py);
-        let writer = file::Writer::new(&gallery, file::Notes { threshold: notes.threshold, scaled: notes.scaled });
+        let writer = file::Writer::new(&gallery, notes);
         PyBytes::new_with(py, writer.bytes(), |mut rest| {
             let emit = |piece: &[u8]| {
                 rest.split_off_mut(..piece.len()).expect("the writer knows its size").copy_from_slice(piece);
@@ -234,25 +219,7 @@ impl Gallery {
     }
 
     #[staticmethod]
-    fn from_bytes(py: Python, data: &[u8]) -> PyResult<Stored> {
-        Call::new(py, None, None)?.run(|job| file::from_bytes(data, "the pickled index", job)).map(Stored::from)
+    fn from_bytes<'py>(py: Python<'py>, data: &[u8]) -> PyResult<Object<'py>> {
+        stored(py, Call::new(py, None, None)?.run(|job| file::from_bytes(data, "the pickled index", job))?)
     }
-}
-
-#[derive(IntoPyObject)]
-struct SketchSettings {
-    dim: usize,
-    trials: usize,
-    seed: u64,
-    candidates: usize,
-}
-
-#[derive(IntoPyObject)]
-struct Tuned {
-    dim: usize,
-    trials: usize,
-    candidates: usize,
-    recall: f64,
-    queries_needed: Option<usize>,
-    slowdown: f64,
 }

@@ -14,6 +14,18 @@ use pyo3::prelude::*;
 
 use crate::linalg::simd;
 
+type Object<'py> = Bound<'py, PyAny>;
+
+/// A `dict` that has each of these variables under its own name.
+macro_rules! record {
+    ($py:expr; $($field:ident),+) => {{
+        let dict = pyo3::types::PyDict::new($py);
+        $(dict.set_item(pyo3::intern!($py, stringify!($field)), $field)?;)+
+        PyResult::Ok(dict.into_any())
+    }};
+}
+use record;
+
 /// The instruction sets that this processor has, best first.
 #[pyfunction]
 fn simd_levels() -> Vec<&'static str> {

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 
 use numpy::Element;
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -11,13 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::arrays::{Array, to_numpy};
 use super::call::positive;
 use super::labels::to_array;
+use super::{Object, record};
 use crate::index::{Catalog, Label};
 use crate::recognize::{self, Recognition, Recognize};
 use crate::search::{
     self, Batch, Explain, Explanation, Found, Goal, Hit, Layout, Method, Scan, Scope, Search, SketchScan, Stats,
 };
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Any of the core's questions.
 #[pyclass(frozen, from_py_object, module = "l1query._core")]
@@ -133,14 +131,6 @@ pub struct Frame<'a, 'py> {
     pub trials: usize,
 }
 
-#[derive(IntoPyObject)]
-struct Hits<'py> {
-    labels: Object<'py>,
-    distances: Object<'py>,
-    bounds: usize,
-    regressions: usize,
-}
-
 impl<'py> Frame<'_, 'py> {
     /// The shape of a result that has `each` for a query.
     fn shape(&self, each: &[usize]) -> Vec<usize> {
@@ -151,12 +141,13 @@ impl<'py> Frame<'_, 'py> {
         to_numpy(self.py, values.into_iter().collect(), &self.shape(each))
     }
 
-    fn hits<'h>(&self, found: impl Iterator<Item = (&'h [Hit], Stats)> + Clone, most: usize) -> PyResult<Hits<'py>> {
+    fn hits<'h>(&self, found: impl Iterator<Item = (&'h [Hit], Stats)> + Clone, most: usize) -> PyResult<Object<'py>> {
         let width = found.clone().next().map_or(most.min(self.scope.count()), |(hits, _)| hits.len());
         let (hits, stats) = (found.clone().flat_map(|(hits, _)| hits), found.map(|(_, stats)| stats));
         let Stats { bounds, regressions } = stats.fold(Stats::default(), |sum, more| sum + more);
         let labels = to_array(self.py, self.catalog, hits.clone().map(|hit| hit.at), &self.shape(&[width]))?;
-        Ok(Hits { labels, distances: self.array(hits.map(|hit| hit.distance), &[width])?, bounds, regressions })
+        let distances = self.array(hits.map(|hit| hit.distance), &[width])?;
+        record!(self.py; labels, distances, bounds, regressions)
     }
 }
 
@@ -175,7 +166,7 @@ impl Present for Search {
         let found = answers
             .iter()
             .filter_map(|found| if let Found::Hits(hits, stats) = found { Some((&hits[..], *stats)) } else { None });
-        frame.hits(found, self.goal.count())?.into_bound_py_any(frame.py)
+        frame.hits(found, self.goal.count())
     }
 }
 
@@ -193,34 +184,21 @@ impl Present for SketchScan {
 
 impl Present for Explain {
     fn present<'py>(&self, mut answers: Vec<Explanation>, frame: Frame<'_, 'py>) -> PyResult<Object<'py>> {
-        #[derive(IntoPyObject)]
-        struct Explained<'py> {
-            distance: f64,
-            coef: Object<'py>,
-            reconstruction: Object<'py>,
-        }
         let Explanation { distance, coef, reconstruction } = answers.remove(0);
-        let flat = |values: Vec<f64>| numpy::PyArray1::from_vec(frame.py, values).into_any();
-        Explained { distance, coef: flat(coef), reconstruction: flat(reconstruction) }.into_bound_py_any(frame.py)
+        let [coef, reconstruction] = [coef, reconstruction].map(|values| numpy::PyArray1::from_vec(frame.py, values));
+        record!(frame.py; distance, coef, reconstruction)
     }
 }
 
 impl Present for Recognize {
     fn present<'py>(&self, answers: Vec<Recognition>, frame: Frame<'_, 'py>) -> PyResult<Object<'py>> {
-        #[derive(IntoPyObject)]
-        struct Recognized<'py> {
-            hits: Hits<'py>,
-            gaps: Object<'py>,
-            known: Object<'py>,
-            masks: Object<'py>,
-        }
         let gaps = frame.array(answers.iter().map(|who| who.gap), &[])?;
         let Self::Images { k, .. } = self else { return Ok(gaps) };
         let hits = frame.hits(answers.iter().map(|who| (&who.hits[..], who.stats)), k.get())?;
         let masks = answers.iter().map(|who| &who.mask[..]).collect::<Vec<_>>().concat();
         let masks = frame.array(masks, &[frame.catalog.shape().unwrap_or_default().iter().product()])?;
-        Recognized { hits, gaps, known: frame.array(answers.iter().map(|who| who.known), &[])?, masks }
-            .into_bound_py_any(frame.py)
+        let known = frame.array(answers.iter().map(|who| who.known), &[])?;
+        record!(frame.py; hits, gaps, known, masks)
     }
 }
 

@@ -6,6 +6,7 @@ use pyo3::pybacked::PyBackedBytes;
 use super::call::Call;
 use super::gallery::{Catalog, Gallery};
 use super::questions::{Frame, Present, Question, Request, with_question};
+use super::{Object, record};
 use crate::Result;
 use crate::index::Label;
 use crate::search::protocol::{self, Assignment, decode, encode};
@@ -77,36 +78,30 @@ impl Plan {
     }
 }
 
-/// What one shard gives in a round: what it tells the others, and what it keeps.
-#[derive(IntoPyObject)]
-pub struct Step {
-    reports: Vec<u8>,
-    memos: Vec<u8>,
-}
-
-/// One shard's part of a round, after the `merged` reports of all and its own `memos` from the last.
+/// One shard's part of a round, after the `merged` reports of all and its own `memos` from the last. It gives the
+/// `reports` that it tells the others, and the `memos` that it keeps.
 #[pyfunction]
-pub fn advance(
-    gallery: &Bound<Gallery>,
+pub fn advance<'py>(
+    gallery: &Bound<'py, Gallery>,
     assignment: &[u8],
     request: Request,
     round: usize,
     merged: Option<&[u8]>,
     memos: Option<&[u8]>,
-) -> PyResult<Step> {
-    let (Assignment::<Question> { question, scope }, shard) =
-        (decode(assignment)?, gallery.get().0.snapshot(gallery.py()));
-    let call = Call::new(gallery.py(), request.threads.as_ref(), None)?;
-    with_question!(question, |question| request.lend(question.subject(), |batch| {
+) -> PyResult<Object<'py>> {
+    let (py, Assignment::<Question> { question, scope }) = (gallery.py(), decode(assignment)?);
+    let (shard, call) = (gallery.get().0.snapshot(py), Call::new(py, request.threads.as_ref(), None)?);
+    let (reports, memos) = with_question!(question, |question| request.lend(question.subject(), |batch| {
         call.run(|job| {
             let (merged, memos): (Vec<_>, Vec<Memo>) =
                 (merged.map_or(Ok(vec![]), decode)?, memos.map_or(Ok(vec![]), decode)?);
             let before = merged.into_iter().zip(memos);
             let (reports, memos) =
                 protocol::advance(&shard, &Assignment { question, scope }, batch, round, before, job)?;
-            Ok(Step { reports: encode(&reports), memos: encode(&memos) })
+            Ok((encode(&reports), encode(&memos)))
         })
-    }))
+    }))?;
+    record!(py; reports, memos)
 }
 
 /// The reports of one round from each shard in order, as one. Any shard's `assignment` tells the question.
