@@ -92,6 +92,30 @@ def test_masks_gaps_and_threshold_belong_to_the_whole(client, index, gallery, pr
         assert_same_hits(found.runners_up, expected.runners_up)
 
 
+@pytest.mark.parametrize(
+    ("threads", "error", "message"),
+    [
+        (0, ValueError, "threads must be at least 1, not 0"),
+        (1025, ValueError, "threads must be from 1 to 1024, not 1025"),
+        (1.5, TypeError, "threads must be a whole number, not 1.5"),
+        (True, TypeError, "threads must be a whole number, not True"),
+    ],
+)
+def test_threads_has_one_check(client, index, paths, probes, views, tmp_path, threads, error, message):
+    sharded, (queries, labels) = ShardedIndex(paths, client), probes
+    photos = write_folder(tmp_path / "photos", views[:1, :2])
+    for call in [
+        lambda: index.search(queries, threads=threads),
+        lambda: index.add([], threads=threads),
+        lambda: sharded.search(queries, threads=threads),
+        lambda: sharded.distances(queries, among=[], threads=threads),
+        lambda: sharded.calibrate(queries, labels, threads=threads),
+        lambda: load_images(photos, threads=threads),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
 def test_eight_shards_prune_together(client, tmp_path, rng):
     views = render_objects(48, 13, 40, rng)
     index = Index.from_samples(views[:, :12].reshape(-1, 40, 40), np.repeat(np.arange(48), 12))

@@ -22,6 +22,13 @@ class Notes(TypedDict):
     scaled: bool
 
 
+class Call(NamedTuple):
+    """How a change is run. The core reads the fields by name."""
+
+    threads: int | None
+    progress: Progress
+
+
 class Request(NamedTuple):
     """What a question is asked about. The core reads the fields by name."""
 

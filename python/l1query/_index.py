@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core, _storage
 from ._arrays import Floats, Labels, as_labels, as_stacks, check_paired, sample_labels
-from ._executor import Local, Notes
+from ._executor import Call, Local, Notes
 from ._progress import Progress
 from ._queries import Searchable
 from ._results import SketchSettings, Tuning
@@ -109,7 +109,7 @@ class Index(Searchable):
         """Add subspaces, given as for the constructor. Default labels go on from the highest so far."""
         check_paired(bases, labels, ("bases", "labels"))
         self._executor.gallery.add_bases(
-            as_stacks(bases), None if labels is None else as_labels(labels), threads, progress
+            as_stacks(bases), None if labels is None else as_labels(labels), Call(threads, progress)
         )
 
     def add_samples(
@@ -117,7 +117,7 @@ class Index(Searchable):
     ) -> None:
         """Add one subspace for each label in `y`, as `from_samples` makes them."""
         samples = self._executor.as_batch(X, "X")
-        self._executor.gallery.add_samples(samples, sample_labels(X, y), rank, threads, progress)
+        self._executor.gallery.add_samples(samples, sample_labels(X, y), rank, Call(threads, progress))
 
     def remove(self, labels: Labels) -> None:
         """Remove one subspace or several."""
@@ -137,7 +137,7 @@ class Index(Searchable):
 
         `candidates` is what searches use when they name no number: 5 unless given.
         """
-        self._executor.gallery.build_sketch(dim, trials, _checked_seed(seed), candidates, threads, progress)
+        self._executor.gallery.build_sketch(dim, trials, _checked_seed(seed), candidates, Call(threads, progress))
 
     def tune(
         self,

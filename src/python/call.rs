@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyRuntimeE
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 
-use crate::runtime::{Job, memory};
+use crate::runtime::{self, Job, memory};
 use crate::{Error, Result};
 
 pyo3::import_exception!(l1query._errors, IndexFileError);
@@ -52,17 +52,33 @@ pub fn positive(name: &str, value: &Bound<PyAny>) -> PyResult<NonZeroUsize> {
     Ok(value.extract().unwrap_or(NonZeroUsize::MAX))
 }
 
+/// The number of threads that the argument `threads` allows. Work that is done in Python checks it here too.
+#[pyfunction]
+pub fn thread_count(threads: Option<&Bound<PyAny>>) -> PyResult<usize> {
+    Ok(runtime::thread_count(threads.map(|threads| positive("threads", threads)).transpose()?.map(usize::from))?)
+}
+
 /// The `threads` and `progress` arguments of a call.
 pub struct Call<'py> {
     pub py: Python<'py>,
-    threads: Option<usize>,
+    threads: usize,
     progress: Option<Py<PyAny>>,
+}
+
+/// From an `_executor.Call`.
+impl<'py> FromPyObject<'_, 'py> for Call<'py> {
+    type Error = PyErr;
+
+    fn extract(call: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let given = |name| call.getattr(name).map(|value| (!value.is_none()).then_some(value));
+        Self::new(call.py(), given("threads")?.as_ref(), given("progress")?.as_ref())
+    }
 }
 
 impl<'py> Call<'py> {
     pub fn new(py: Python<'py>, threads: Option<&Bound<PyAny>>, progress: Option<&Bound<PyAny>>) -> PyResult<Self> {
         memory::prepare()?;
-        let threads = threads.map(|threads| positive("threads", threads)).transpose()?.map(usize::from);
+        let threads = thread_count(threads)?;
         let progress = match progress {
             None => None,
             Some(progress) => py.import("l1query._progress")?.call_method1("reporter", (progress,))?.extract()?,
@@ -72,7 +88,7 @@ impl<'py> Call<'py> {
 
     /// Runs `work` without the GIL.
     pub fn run<T: Send>(&self, work: impl FnOnce(&Job) -> Result<T> + Send) -> PyResult<T> {
-        let (threads, progress) = (self.threads, self.progress.as_ref());
+        let progress = self.progress.as_ref();
         let raised = OnceLock::new();
         let observer = |done: usize, total: usize| {
             let heard = Python::try_attach(|py| {
@@ -86,7 +102,7 @@ impl<'py> Call<'py> {
             // `None` means that the interpreter is shutting down.
             heard.is_some_and(|heard| heard.map_err(|error| raised.set(error)).is_ok())
         };
-        let job = Job::new(threads, Some(&observer))?;
+        let job = Job::new(Some(self.threads), Some(&observer))?;
         let outcome = self.py.detach(|| memory::catching(|| work(&job)));
         let total = job.total();
         if let Some(error) = raised.into_inner() {

@@ -125,8 +125,7 @@ impl Gallery {
     }
 
     fn ask<'py>(&self, py: Python<'py>, question: Question, request: Request<'py>) -> PyResult<Object<'py>> {
-        let (gallery, call) =
-            (self.0.snapshot(py), Call::new(py, request.threads.as_ref(), request.progress.as_ref())?);
+        let (gallery, call) = (self.0.snapshot(py), request.call()?);
         let (catalog, trials) = (gallery.catalog(), gallery.sketch().map_or(0, |sketch| sketch.settings.trials));
         with_question!(question, |own| request.lend(own.subject(), |batch| {
             let (layout, scope) = (batch.layout(own.subject(), catalog)?, &request.scope(catalog)?);
@@ -135,28 +134,13 @@ impl Gallery {
         }))
     }
 
-    fn add_bases(
-        &self,
-        py: Python,
-        stacks: Vec<Object>,
-        labels: Option<Vec<Label>>,
-        threads: Given,
-        progress: Given,
-    ) -> PyResult<()> {
+    fn add_bases(&self, stacks: Vec<Object>, labels: Option<Vec<Label>>, call: Call) -> PyResult<()> {
         let arrays = stacks.iter().map(|stack| Array::new(stack, "bases")).collect::<PyResult<Vec<_>>>()?;
         let views: Vec<_> = arrays.iter().map(Array::view).collect();
-        self.0.change(&Call::new(py, threads, progress)?, |gallery, job| gallery.prepare_bases(&views, labels, job))
+        self.0.change(&call, |gallery, job| gallery.prepare_bases(&views, labels, job))
     }
 
-    fn add_samples(
-        &self,
-        samples: &Object,
-        labels: Vec<Label>,
-        rank: &Object,
-        threads: Given,
-        progress: Given,
-    ) -> PyResult<()> {
-        let call = Call::new(rank.py(), threads, progress)?;
+    fn add_samples(&self, samples: &Object, labels: Vec<Label>, rank: &Object, call: Call) -> PyResult<()> {
         let (rank, samples) = (positive("rank", rank)?, Array::new(samples, "X")?);
         let samples = samples.view();
         self.0.change(&call, |gallery, job| gallery.prepare_samples(&samples, labels, rank, job))
@@ -166,23 +150,14 @@ impl Gallery {
         self.0.change(&Call::new(py, None, None)?, |gallery, job| gallery.prepare_remove(&labels, job))
     }
 
-    fn build_sketch(
-        &self,
-        dim: &Object,
-        trials: &Object,
-        seed: u64,
-        candidates: Given,
-        threads: Given,
-        progress: Given,
-    ) -> PyResult<()> {
-        let call = Call::new(dim.py(), threads, progress)?;
+    fn build_sketch(&self, dim: &Object, trials: &Object, seed: u64, candidates: Given, call: Call) -> PyResult<()> {
         let (dim, trials) = (positive("dim", dim)?.get(), positive("trials", trials)?.get());
         let candidates = candidates.map(|candidates| positive("candidates", candidates)).transpose()?.map(usize::from);
         self.0.change(&call, |gallery, job| gallery.prepare_sketch(dim, trials, seed, candidates, job))
     }
 
     fn tune<'py>(&self, py: Python<'py>, request: Request, recall: f64, seed: u64) -> PyResult<Object<'py>> {
-        let (call, mut chosen) = (Call::new(py, request.threads.as_ref(), request.progress.as_ref())?, None);
+        let (call, mut chosen) = (request.call()?, None);
         request.lend("queries", |batch| {
             self.0.change(&call, |gallery, job| {
                 let (tuning, change) = search::tune(gallery, batch, recall, seed, job)?;

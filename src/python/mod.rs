@@ -48,6 +48,8 @@ fn set_simd_level(name: &str) -> PyResult<()> {
 #[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
+    use super::call::thread_count;
+    #[pymodule_export]
     use super::files::{Replacement, is_remote};
     #[pymodule_export]
     use super::gallery::{Catalog, Gallery, batch_length};

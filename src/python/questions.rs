@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::arrays::{Array, to_numpy};
-use super::call::positive;
+use super::call::{Call, positive};
 use super::labels::to_array;
 use super::{Object, record};
 use crate::index::{Catalog, Label};
@@ -99,11 +99,15 @@ pub struct Request<'py> {
     among: Option<Object<'py>>,
     own_labels: Option<Object<'py>>,
     pub threads: Option<Object<'py>>,
-    pub progress: Option<Object<'py>>,
+    progress: Option<Object<'py>>,
     first: usize,
 }
 
-impl Request<'_> {
+impl<'py> Request<'py> {
+    pub fn call(&self) -> PyResult<Call<'py>> {
+        Call::new(self.queries.py(), self.threads.as_ref(), self.progress.as_ref())
+    }
+
     pub fn scope(&self, catalog: &Catalog) -> PyResult<Scope> {
         let labels = |given: &Option<Object>| given.as_ref().map(|labels| labels.extract::<Vec<Label>>()).transpose();
         Ok(match labels(&self.own_labels)? {

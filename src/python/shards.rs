@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use super::call::Call;
+use super::call::thread_count;
 use super::gallery::{Catalog, Gallery};
 use super::questions::{Frame, Present, Question, Request, with_question};
 use super::{Object, record};
@@ -38,6 +38,8 @@ impl Shards {
 
     /// Checks a request, of whose queries and mask it reads only the shapes.
     fn plan(&self, question: Question, request: Request) -> PyResult<Plan> {
+        // `threads` has no effect on shards, but what one gallery refuses is refused here too.
+        thread_count(request.threads.as_ref())?;
         let shape = |array: &Bound<PyAny>| array.getattr("shape")?.extract::<Vec<usize>>();
         let (queries, mask) = (shape(&request.queries)?, request.mask.as_ref().map(shape).transpose()?);
         let (scope, subject) = (request.scope(&self.0.catalog)?, with_question!(question, |own| own.subject()));
@@ -90,7 +92,7 @@ pub fn advance<'py>(
     memos: Option<&[u8]>,
 ) -> PyResult<Object<'py>> {
     let (py, Assignment::<Question> { question, scope }) = (gallery.py(), decode(assignment)?);
-    let (shard, call) = (gallery.get().0.snapshot(py), Call::new(py, request.threads.as_ref(), None)?);
+    let (shard, call) = (gallery.get().0.snapshot(py), request.call()?);
     let (reports, memos) = with_question!(question, |question| request.lend(question.subject(), |batch| {
         call.run(|job| {
             let (merged, memos): (Vec<_>, Vec<Memo>) =

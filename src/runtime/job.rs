@@ -23,6 +23,13 @@ const LONG_WORK: usize = 100_000_000;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
+/// The `threads` that were asked for, if they are within the limit, or else one for each core.
+pub fn thread_count(threads: Option<usize>) -> Result<usize> {
+    let (threads, most) = (threads.unwrap_or_else(|| (*CORES).min(limits::THREADS)), limits::THREADS);
+    require!((1..=most).contains(&threads), "threads must be from 1 to {most}, not {threads}");
+    Ok(threads)
+}
+
 /// How many threads a call may use, how far it is, and whether it should stop.
 pub struct Job<'a> {
     threads: usize,
@@ -42,13 +49,7 @@ pub struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job on `threads` threads, or on every core.
     pub fn new(threads: Option<usize>, observer: Option<Observer<'a>>) -> Result<Self> {
-        let threads = threads.unwrap_or_else(|| (*CORES).min(limits::THREADS));
-        require!(
-            (1..=limits::THREADS).contains(&threads),
-            "threads must be from 1 to {}, not {threads}",
-            limits::THREADS
-        );
-        Ok(Self { threads, observer, ..Self::sequential() })
+        Ok(Self { threads: thread_count(threads)?, observer, ..Self::sequential() })
     }
 
     /// A job on the calling thread that nobody watches.

@@ -6,4 +6,4 @@ mod pool;
 #[cfg(test)]
 mod tests;
 
-pub use job::{Job, Observer};
+pub use job::{Job, Observer, thread_count};

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
+from .. import _core
 from .._errors import ImageError
 from ._formats import HEAD, format_in
 from ._picture import MAX_PIXELS, Levels, Picture, RefusedError, Size, checked_size, show_size
@@ -151,9 +152,7 @@ def in_parallel(task: Callable[[Path], _T], paths: Sequence[Path], threads: int 
     """`task` on each path, in order. The libraries decode without the GIL."""
     from concurrent.futures import ThreadPoolExecutor
 
-    if threads is not None and threads < 1:
-        raise ValueError(f"threads must be at least 1, not {threads}")
-    workers = min(threads or os.cpu_count() or 1, 32)
+    workers = min(_core.thread_count(threads), 32)
     if workers == 1 or len(paths) < 2:
         yield from map(task, paths)
         return
