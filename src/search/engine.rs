@@ -43,19 +43,19 @@ pub trait Question: Sync {
         Ok(1)
     }
 
-    /// One shard's part of a round. `memo` stays with the shard from one round to the next.
-    fn advance(&self, turn: Turn, round: usize, merged: Self::Report, memo: &mut Memo) -> Result<Self::Report>;
+    /// The last round's report from a gallery that is whole.
+    fn report(&self, turn: Turn) -> Result<Self::Report>;
+
+    /// One shard's part of a round, for a question that has several. The memo stays with the shard between them.
+    fn advance(&self, turn: Turn, _round: usize, _merged: Self::Report, _memo: &mut Memo) -> Result<Self::Report> {
+        self.report(turn)
+    }
 
     /// Takes in the same round's report from a shard that comes later.
     fn merge(&self, report: &mut Self::Report, later: Self::Report);
 
     /// The answer that the last round's report gives.
     fn finish(&self, report: Self::Report, scope: &Scope) -> Self::Answer;
-
-    /// The last round's report from a gallery that is whole. A question of several rounds has a shorter way to it.
-    fn report(&self, turn: Turn) -> Result<Self::Report> {
-        self.advance(turn, 0, Self::Report::default(), &mut Memo::default())
-    }
 }
 
 /// Work that is faster for several queries at once.

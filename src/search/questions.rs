@@ -122,7 +122,7 @@ impl Question for Scan {
         scope.width() * size_of::<f64>()
     }
 
-    fn advance(&self, turn: Turn, _: usize, _: Findings, _: &mut Memo) -> Result<Findings> {
+    fn report(&self, turn: Turn) -> Result<Findings> {
         Ok(Findings { hits: regression::scan(turn)?, ties: turn.query.ties(), ..Findings::default() })
     }
 
@@ -155,7 +155,7 @@ impl Question for SketchScan {
         Err(needs_one_gallery())
     }
 
-    fn advance(&self, turn: Turn, _: usize, _: Vec<f64>, _: &mut Memo) -> Result<Vec<f64>> {
+    fn report(&self, turn: Turn) -> Result<Vec<f64>> {
         sketch::distances(turn)
     }
 
@@ -187,7 +187,7 @@ impl Question for Explain {
         dimension * size_of::<f64>()
     }
 
-    fn advance(&self, turn: Turn, _: usize, _: Explanation, _: &mut Memo) -> Result<Explanation> {
+    fn report(&self, turn: Turn) -> Result<Explanation> {
         regression::explain(&turn.gallery.subspaces()[turn.among.get(0)], turn.query, turn.job)
     }
 
