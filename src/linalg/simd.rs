@@ -61,32 +61,23 @@ macro_rules! vectorized {
     (|$simd:ident| $body:expr) => {
         match $crate::linalg::simd::level().1 {
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4($simd) => $crate::linalg::simd::run_with(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::V4($simd) => $crate::linalg::simd::vectorized!(with $simd, $body),
             #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3($simd) => $crate::linalg::simd::run_with(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::V3($simd) => $crate::linalg::simd::vectorized!(with $simd, $body),
             #[cfg(target_arch = "aarch64")]
-            pulp::Arch::Neon($simd) => $crate::linalg::simd::run_with(
-                $simd,
-                #[inline(always)]
-                || $body,
-            ),
+            pulp::Arch::Neon($simd) => $crate::linalg::simd::vectorized!(with $simd, $body),
             _ => {
                 let $simd = pulp::Scalar::new();
-                $crate::linalg::simd::run_with(
-                    $simd,
-                    #[inline(always)]
-                    || $body,
-                )
+                $crate::linalg::simd::vectorized!(with $simd, $body)
             }
         }
+    };
+    (with $simd:ident, $body:expr) => {
+        $crate::linalg::simd::run_with(
+            $simd,
+            #[inline(always)]
+            || $body,
+        )
     };
 }
 pub(crate) use vectorized;
