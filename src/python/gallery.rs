@@ -128,9 +128,9 @@ impl Gallery {
         let (gallery, call) = (self.0.snapshot(py), request.call()?);
         let (catalog, trials) = (gallery.catalog(), gallery.sketch().map_or(0, |sketch| sketch.settings.trials));
         with_question!(question, |own| request.lend(own.subject(), |batch| {
-            let (layout, scope) = (batch.layout(own.subject(), catalog)?, &request.scope(catalog)?);
+            let (length, scope) = (batch.layout(own.subject(), catalog)?.length, &request.scope(catalog)?);
             let answers = call.run(|job| search::ask(&gallery, &own, batch, scope, job))?;
-            own.present(answers, Frame { py, catalog, scope, layout, trials })
+            own.present(answers, Frame { py, catalog, scope, length, trials })
         }))
     }
 

@@ -14,7 +14,7 @@ use super::{Object, record};
 use crate::index::{Catalog, Label};
 use crate::recognize::{self, Recognition, Recognize};
 use crate::search::{
-    self, Batch, Explain, Explanation, Found, Goal, Hit, Layout, Method, Scan, Scope, Search, SketchScan, Stats,
+    self, Batch, Explain, Explanation, Found, Goal, Hit, Method, Scan, Scope, Search, SketchScan, Stats,
 };
 
 /// Any of the core's questions.
@@ -130,7 +130,8 @@ pub struct Frame<'a, 'py> {
     pub py: Python<'py>,
     pub catalog: &'a Catalog,
     pub scope: &'a Scope,
-    pub layout: Layout,
+    /// That of the batch, or `None` for one query.
+    pub length: Option<usize>,
     /// Those of the sketch.
     pub trials: usize,
 }
@@ -138,7 +139,7 @@ pub struct Frame<'a, 'py> {
 impl<'py> Frame<'_, 'py> {
     /// The shape of a result that has `each` for a query.
     fn shape(&self, each: &[usize]) -> Vec<usize> {
-        self.layout.length.iter().chain(each).copied().collect()
+        self.length.iter().chain(each).copied().collect()
     }
 
     fn array<T: Element>(&self, values: impl IntoIterator<Item = T>, each: &[usize]) -> PyResult<Object<'py>> {

@@ -46,8 +46,8 @@ impl Shards {
         let layout = Layout::new(subject, &queries, mask.as_deref(), self.0.catalog.shape())?;
         let rounds = with_question!(question, |own| own.check(layout, &scope).and_then(|()| own.rounds()))?;
         let assignments = self.0.assign(question, &scope).iter().map(|part| part.as_ref().map(encode)).collect();
-        let (length, mask_each) = (layout.length, layout.mask_each);
-        Ok(Plan { catalog: self.catalog(), question, scope, layout, assignments, rounds, length, mask_each })
+        let Layout { length, mask_each, .. } = layout;
+        Ok(Plan { catalog: self.catalog(), question, scope, assignments, rounds, length, mask_each })
     }
 }
 
@@ -57,7 +57,6 @@ pub struct Plan {
     catalog: Catalog,
     question: Question,
     scope: Scope,
-    layout: Layout,
     #[pyo3(get)]
     assignments: Vec<Option<Vec<u8>>>,
     #[pyo3(get)]
@@ -72,7 +71,7 @@ pub struct Plan {
 impl Plan {
     /// The answers, from the last round's merged reports on each part of the batch.
     fn finish<'py>(&self, py: Python<'py>, parts: Vec<PyBackedBytes>) -> PyResult<Bound<'py, PyAny>> {
-        let frame = Frame { py, catalog: &self.catalog.0, scope: &self.scope, layout: self.layout, trials: 0 };
+        let frame = Frame { py, catalog: &self.catalog.0, scope: &self.scope, length: self.length, trials: 0 };
         with_question!(self.question, |own| {
             let reports = decode_all::<Vec<_>>(&parts)?.into_iter().flatten();
             own.present(reports.map(|report| own.finish(report, &self.scope)).collect(), frame)

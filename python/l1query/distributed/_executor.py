@@ -111,7 +111,7 @@ class DaskExecutor:
             ]
             # Only the reports travel. The memos stay where their shard was searched.
             merged = self._submit(
-                _tasks.merge, work[0][1], [self._submit(operator.getitem, step, "reports") for step in steps]
+                _core.merge, work[0][1], [self._submit(operator.getitem, step, "reports") for step in steps]
             )
         return merged
 
@@ -142,30 +142,24 @@ class DaskExecutor:
 
     def _refresh(self) -> _Snapshot:
         known = {summary.shard.path: summary for summary in self._snapshot.summaries}
-        fresh = self._summarise(known)
-        if any(summary for _, summary in fresh) or [path for path, _ in fresh] != list(known):
-            summaries = [summary or known[path] for path, summary in fresh]
+        summaries = self._summarise(known)
+        if summaries != self._snapshot.summaries:
             self._snapshot = _Snapshot(summaries, _core.Shards([summary.message for summary in summaries]))
             self.notes["scaled"] = any(summary.scaled for summary in summaries)
             if gone := list(known.keys() - self.paths):
                 self.client.run(forget, gone, on_error="ignore")
         return self._snapshot
 
-    def _summarise(self, known: dict[str, _tasks.Summary]) -> list[tuple[str, _tasks.Summary | None]]:
-        """List the shards, and summarise those that differ from the `known` ones."""
+    def _summarise(self, known: dict[str, _tasks.Summary]) -> list[_tasks.Summary]:
+        """List the shards and summarise them, afresh only where they differ from the `known` ones."""
         self._list_shards()
         attempts = 0
         while True:
             paths, attempts = self.paths, attempts + 1
             stamps = [known[path].shard.stamp if path in known else None for path in paths]
             try:
-                return list(
-                    zip(
-                        paths,
-                        self.client.gather(self.client.map(_tasks.summarise, paths, stamps, pure=False)),
-                        strict=True,
-                    )
-                )
+                fresh = self.client.gather(self.client.map(_tasks.summarise, paths, stamps, pure=False))
+                return [summary or known[path] for path, summary in zip(paths, fresh, strict=True)]
             except (FileNotFoundError, ShardReplacedError) as error:
                 # A build deletes the old shards as soon as the folder lists the new ones.
                 self._list_shards()

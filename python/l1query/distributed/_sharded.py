@@ -25,16 +25,15 @@ class ShardedIndex(Searchable):
     """
 
     __module__ = "l1query.distributed"
+    _executor: DaskExecutor
 
     def __init__(self, paths: StrPath | Iterable[StrPath], client: Client | None = None) -> None:
-        self._shards = DaskExecutor(
-            [os.path.abspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-        )
-        super().__init__(self._shards)
+        listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+        super().__init__(DaskExecutor([os.path.abspath(path) for path in listed]))
         self._owns_client = client is None
-        self.client = self._shards.client = local_client() if client is None else client
+        self.client = self._executor.client = local_client() if client is None else client
         try:
-            self._shards.catalog()
+            self._executor.catalog()
         except BaseException:
             self.close()
             raise
@@ -53,19 +52,18 @@ class ShardedIndex(Searchable):
         self.close()
 
     def __repr__(self) -> str:
-        contents = (
-            f"{counted(len(self._shards.catalog(fresh=False)), 'subspace')} in {counted(len(self.paths), 'shard')}"
-        )
+        count = len(self._executor.catalog(fresh=False))
+        contents = f"{counted(count, 'subspace')} in {counted(len(self.paths), 'shard')}"
         return f"<l1query.distributed.ShardedIndex: {contents}, shape {self.shape}>"
 
     @property
     def paths(self) -> list[str]:
         """The shards, in order."""
-        return list(self._shards.paths)
+        return list(self._executor.paths)
 
     def save_threshold(self) -> None:
         """Record `threshold` in the folder that this was opened from, for whoever opens that next."""
-        if (folder := self._shards.folder) is None:
+        if (folder := self._executor.folder) is None:
             raise ValueError("only a ShardedIndex that was opened from a folder has a place to save its threshold")
         with changing(folder) as replacement:
             names = Manifest.read(folder).shards

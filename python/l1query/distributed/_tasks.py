@@ -42,9 +42,5 @@ def advance(shard: Shard, assignment: bytes, part: Request, round: int, merged: 
     return _core.advance(open_shard(*shard).gallery, assignment, part, round, merged, last and last["memos"])
 
 
-def merge(assignment: bytes, reports: list[bytes]) -> bytes:
-    return _core.merge(assignment, reports)
-
-
 def basis(shard: Shard, label: Label) -> Any:
     return open_shard(*shard).basis(label)
