@@ -1,8 +1,12 @@
 //! `l1query.lad`. It has no Python wrapper, which would double the time of a small problem.
 
+use std::sync::Mutex;
+
 use numpy::PyUntypedArray;
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
 use super::arrays::{Array, buffer_to_numpy, to_numpy};
@@ -10,9 +14,43 @@ use super::call::Call;
 use crate::array::Array as _;
 use crate::error::{require, show_shape};
 use crate::lad::{Design, PRECISION, Target};
-use crate::linalg::{Matrix, Scaled};
+use crate::linalg::{Buffer, Matrix, Scaled};
 use crate::runtime::Job;
 use crate::{Error, limits};
+
+/// An array that is made when it is first read. Making one takes a tenth of a small problem's time.
+struct Deferred {
+    /// The values and their number, until then.
+    source: Mutex<Option<(Buffer<f64>, usize)>>,
+    array: PyOnceLock<Py<PyAny>>,
+}
+
+impl Deferred {
+    fn new(values: Buffer<f64>, length: usize) -> Self {
+        Self { source: Mutex::new(Some((values, length))), array: PyOnceLock::new() }
+    }
+
+    fn ready(py: Python, array: Py<PyAny>) -> Self {
+        let deferred = Self { source: Mutex::new(None), array: PyOnceLock::new() };
+        deferred.array.get_or_init(py, || array);
+        deferred
+    }
+}
+
+impl<'py> IntoPyObject<'py> for &Deferred {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let array = self.array.get_or_try_init(py, || {
+            let source = self.source.lock().ok().and_then(|mut source| source.take());
+            let (values, length) = source.ok_or_else(|| PyMemoryError::new_err("the array could not be made"))?;
+            buffer_to_numpy(py, values, length).map(|array| array.into_any().unbind())
+        })?;
+        Ok(array.bind(py).clone())
+    }
+}
 
 /// The result of `lad`. For T problems, all but `rank` have a last axis of T.
 #[pyclass(frozen, get_all, module = "l1query")]
@@ -24,9 +62,9 @@ pub struct Fit {
     /// The number of independent columns of A.
     rank: usize,
     /// The proof, (m,): abs(dual) <= 1, A.T @ dual = 0 and b @ dual = objective.
-    dual: Py<PyAny>,
+    dual: Deferred,
     /// b - A @ coef, with 0 in the rows that are fitted exactly.
-    residuals: Py<PyAny>,
+    residuals: Deferred,
     /// The descent steps and pivots that it took.
     iterations: Py<PyAny>,
     /// The same, each counted by the share of the rows that it visited.
@@ -40,6 +78,7 @@ impl Fit {
     #[new]
     #[allow(clippy::too_many_arguments)]
     fn new(
+        py: Python,
         coef: Py<PyAny>,
         objective: Py<PyAny>,
         rank: usize,
@@ -49,6 +88,7 @@ impl Fit {
         passes: Py<PyAny>,
         fallbacks: Py<PyAny>,
     ) -> Self {
+        let (dual, residuals) = (Deferred::ready(py, dual), Deferred::ready(py, residuals));
         Self { coef, objective, rank, dual, residuals, iterations, passes, fallbacks }
     }
 
@@ -116,8 +156,8 @@ pub fn lad(
             coef: to_numpy(py, fit.coef, &[cols])?.unbind(),
             objective: fit.objective.into_py_any(py)?,
             rank: fit.rank,
-            dual: buffer_to_numpy(py, fit.dual, rows)?.into_any().unbind(),
-            residuals: buffer_to_numpy(py, fit.residuals, rows)?.into_any().unbind(),
+            dual: Deferred::new(fit.dual, rows),
+            residuals: Deferred::new(fit.residuals, rows),
             iterations: fit.effort.iterations.into_py_any(py)?,
             passes: fit.effort.passes.into_py_any(py)?,
             fallbacks: fit.effort.fallbacks.into_py_any(py)?,
@@ -140,8 +180,8 @@ pub fn lad(
         coef: columns(fits.coef, cols)?,
         objective: to_numpy(py, fits.objectives, &[count])?.unbind(),
         rank: fits.rank,
-        dual: columns(fits.duals, rows)?,
-        residuals: columns(fits.residuals, rows)?,
+        dual: Deferred::ready(py, columns(fits.duals, rows)?),
+        residuals: Deferred::ready(py, columns(fits.residuals, rows)?),
         iterations: to_numpy(py, efforts().map(|effort| effort.iterations as i64).collect(), &[count])?.unbind(),
         passes: to_numpy(py, efforts().map(|effort| effort.passes).collect(), &[count])?.unbind(),
         fallbacks: to_numpy(py, efforts().map(|effort| effort.fallbacks as i64).collect(), &[count])?.unbind(),
