@@ -215,6 +215,16 @@ def problem(seed, shape=None, matrix=None, response=None, blemish=None):
     return Problem(A, b, matrix, response, blemish)
 
 
+def _usual_rows(sizes):
+    """All but the huge ones, which are far above the median and are not reached from it by degrees."""
+    ranked = np.sort(sizes[sizes > 0])
+    if not len(ranked):
+        return sizes == 0
+    middle = (len(ranked) - 1) // 2
+    upper, step = ranked[middle:], max(16, ranked[middle] / ranked[max(middle - 2, 0)])
+    return sizes <= max(2**20 * upper[0], upper[np.argmax(np.r_[upper[1:] / upper[:-1] > step, True])])
+
+
 def flaw(A, b, fit, *, normwise=False):
     """What is wrong with a fit by the documented proof, or None. It uses nothing of the solver.
 
@@ -233,12 +243,10 @@ def flaw(A, b, fit, *, normwise=False):
         return "the residuals are not those of the coefficients"
     if not (np.abs(reached) - y * reached <= 2 * ROW_TOLERANCE * terms).all():
         return "the dual does not have the residuals' signs"
-    largest = size.max(axis=1, initial=0)
-    usual = largest <= 5e5 * np.median(largest[largest > 0]) if largest.any() else largest == 0
+    usual = _usual_rows(size.max(axis=1, initial=0))
     column_terms = np.abs(y) @ size + np.where(A == 0, np.inf, size).min(axis=0)
     if normwise:
-        is_graded = np.mean((largest > 0) & (largest < 2e-6 * np.median(largest[largest > 0]))) > 0.1
-        column_terms += 2 * size[usual | is_graded].sum(axis=0)
+        column_terms += 2 * size[usual].sum(axis=0)
     if not (np.abs(y @ A) <= COLUMN_TOLERANCE * column_terms).all():
         return "the dual is not orthogonal to the columns"
     if not abs(np.abs(r).sum() - fit.objective) <= 1e-13 * fit.objective:

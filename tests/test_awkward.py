@@ -31,6 +31,29 @@ def test_generated_problems():
             assert (outcome.fit.fallbacks, awkward.is_quick(problem, outcome.fit)) == (0, True), (seed, problem)
 
 
+@pytest.mark.parametrize(
+    ("seed", "blemish"),
+    [
+        pytest.param(244925, None, id="huge rows that agree up to rounding"),
+        pytest.param(2269385, "huge rows", id="huge rows beside a dual at its bound"),
+        pytest.param(2503643, "huge rows", id="most rows huge"),
+        pytest.param(733560, None, id="huge rows and dependent columns"),
+        pytest.param(2022881, "huge rows", id="huge rows above rows that rise by degrees"),
+        pytest.param(177705, None, id="weak directions that are too strong to leave out"),
+        *(pytest.param(seed, None, id=f"kernel weights {seed}") for seed in (51286, 171823, 219935, 695744)),
+    ],
+)
+def test_the_rarest_problems_of_the_generator(seed, blemish):
+    outcome = awkward.solve(awkward.problem(seed, blemish=blemish), seed)
+    assert (outcome.flaw, outcome.error) == (None, None)
+
+
+def test_the_heaviest_rows_of_a_local_fit_count_in_the_objective():
+    problem = awkward.problem(695744)
+    fit = lad(problem.A, problem.b)
+    assert np.abs(problem.b - problem.A @ fit.coef).sum() == pytest.approx(fit.objective, rel=1e-3)
+
+
 @pytest.mark.parametrize("response", awkward.RESPONSES)
 def test_objectives_agree_with_highs(response):
     for seed, matrix in enumerate(sorted(set(awkward.MATRICES) - set(awkward.ILL_CONDITIONED))):

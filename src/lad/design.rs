@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::proof::COLUMN_TOLERANCE;
+use super::proof::{COLUMN_TOLERANCE, add_terms};
 use crate::Result;
 use crate::linalg::magnitudes::median_magnitude;
 use crate::linalg::products::{norm1, power_of_two, unit_scale};
@@ -17,8 +17,10 @@ pub const STORED_PRECISION: f64 = 256.0 * f64::EPSILON;
 const COARSE_PRECISION: f64 = 1e-13;
 /// An entry or a row this many times the usual one is huge.
 const HUGE: f64 = power_of_two(20);
+/// A row within this factor of the next smaller one does not stand apart from it.
+const APART: f64 = 16.0;
 
-/// A way to make a nearly orthonormal basis.
+/// A nearly orthonormal basis to solve in, and the proof that the answer is held to.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Route {
     /// From the Gram matrix, which is fastest. Huge rows can make real columns look dependent to it.
@@ -27,6 +29,19 @@ pub(super) enum Route {
     Elimination,
     /// From the Gram matrix, without directions so weak that rounding their coefficients costs more than they gain.
     Truncated,
+    /// The basis of `Gram` again, for where the directions that `Truncated` leaves out are too strong for its proof.
+    Untruncated,
+}
+
+impl Route {
+    pub fn is_last_resort(self) -> bool {
+        matches!(self, Self::Truncated | Self::Untruncated)
+    }
+
+    /// The route that makes its basis.
+    fn maker(self) -> Self {
+        if self == Self::Untruncated { Self::Gram } else { self }
+    }
 }
 
 enum Rows<'a> {
@@ -41,13 +56,12 @@ pub struct Design<'a> {
     rows: Rows<'a>,
     precision: f64,
     /// In the order to try them.
-    pub(super) routes: [Route; 3],
+    pub(super) routes: [Route; 4],
     /// By route. Those after the first are made when an answer needs them.
     bases: [OnceLock<Box<Conditioned>>; 3],
     /// For each column, the power of two that makes its median entry about 1.
     balance: OnceLock<Vec<f64>>,
     huge_rows: OnceLock<Vec<bool>>,
-    is_graded: OnceLock<bool>,
 }
 
 impl<'a> Design<'a> {
@@ -73,7 +87,7 @@ impl<'a> Design<'a> {
     }
 
     fn around(rows: Rows<'a>, precision: f64) -> Self {
-        let routes = [Route::Gram, Route::Elimination, Route::Truncated];
+        let routes = [Route::Gram, Route::Elimination, Route::Truncated, Route::Untruncated];
         Self {
             rows,
             precision,
@@ -81,7 +95,6 @@ impl<'a> Design<'a> {
             bases: Default::default(),
             balance: OnceLock::new(),
             huge_rows: OnceLock::new(),
-            is_graded: OnceLock::new(),
         }
     }
 
@@ -108,6 +121,7 @@ impl<'a> Design<'a> {
 
     /// The basis by `route`, or `None` if that is the matrix itself.
     pub(super) fn basis(&self, route: Route, job: &Job) -> Result<Option<&Conditioned>> {
+        let route = route.maker();
         if let Some(made) = self.bases[route as usize].get() {
             return Ok(Some(made));
         }
@@ -179,7 +193,7 @@ impl<'a> Design<'a> {
     /// Whether the proof by `route` holds its equations to the size of whole vectors, and not of their own terms. It does
     /// for a matrix that was computed, whose small entries mean no more than its rounding, and as the last resort.
     pub(super) fn is_normwise(&self, route: Route) -> bool {
-        self.precision > PRECISION || route == Route::Truncated
+        self.precision > PRECISION || route.is_last_resort()
     }
 
     /// What a normwise proof allows a column. One that is left out is only dependent as far as it is known. Huge rows
@@ -188,33 +202,44 @@ impl<'a> Design<'a> {
         if !self.is_normwise(route) {
             return 0.0;
         }
-        let is_left_out = self.bases[route as usize].get().is_some_and(|basis| !basis.uses(column));
+        let is_left_out = self.bases[route.maker() as usize].get().is_some_and(|basis| !basis.uses(column));
         if !is_left_out && self.precision > PRECISION {
             return COLUMN_TOLERANCE * norm1(self.matrix().col(column));
         }
-        let all = route == Route::Truncated && self.is_graded();
-        let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| all || !**huge);
+        let usual = self.matrix().col(column).iter().zip(self.huge_rows()).filter(|(_, huge)| !**huge);
         COLUMN_TOLERANCE.max(2.0 * OUTWEIGHS * self.precision) * usual.map(|(value, _)| value.abs()).sum::<f64>()
     }
 
-    /// Whether the rows fall away in size, far below the median one, as under the weights of a local fit. The largest
-    /// are then the data, and no constraints on it.
-    fn is_graded(&self) -> bool {
-        *self.is_graded.get_or_init(|| {
-            let sizes = row_sizes(self.matrix(), |j| 1.0 / self.scale(j));
-            let usual = median_magnitude(&sizes);
-            8 * sizes.iter().filter(|&&size| size > 0.0 && size * HUGE < usual).count() > self.matrix().rows
-        })
+    /// The size of the terms of `x` over that of `b`, with all rows scaled to one size.
+    pub(super) fn cancellation(&self, x: &[f64], b: &[f64]) -> f64 {
+        let (sizes, mut terms) = (row_sizes(self.matrix(), |j| 1.0 / self.scale(j)), vec![0.0; self.matrix().rows]);
+        add_terms(&mut terms, 1.0, self.matrix(), 0, x);
+        let rows = || (0..sizes.len()).filter(|&row| sizes[row] > 0.0);
+        let total = |values: &[f64]| rows().map(|row| values[row].abs() / sizes[row]).sum::<f64>();
+        total(&terms) / total(b)
     }
 
-    /// Which rows are huge beside the median one, in the caller's units.
+    /// Which rows are huge beside the others, in the caller's units.
     pub(super) fn huge_rows(&self) -> &[bool] {
         self.huge_rows.get_or_init(|| {
             let sizes = row_sizes(self.matrix(), |j| 1.0 / self.scale(j));
-            let usual = median_magnitude(&sizes);
-            sizes.into_iter().map(|size| size / HUGE > usual).collect()
+            let limit = huge_above(&sizes);
+            sizes.into_iter().map(|size| size > limit).collect()
         })
     }
+}
+
+/// The size past which a row is a constraint on the data: far above the median, and apart from the rest. Rows that
+/// rise by degrees, as under the weights of a local fit, are the data. Their steps shrink on the way up.
+fn huge_above(sizes: &[f64]) -> f64 {
+    let mut sizes: Vec<f64> = sizes.iter().copied().filter(|&size| size > 0.0).collect();
+    let Some(last) = sizes.len().checked_sub(1) else { return 0.0 };
+    sizes.sort_unstable_by(f64::total_cmp);
+    let middle = last / 2;
+    // Two steps, since the two flanks of a kernel take turns.
+    let step = APART.max(sizes[middle] / sizes[middle.saturating_sub(2)]);
+    let top = (middle..last).find(|&at| sizes[at + 1] / sizes[at] > step).unwrap_or(last);
+    sizes[top].max(HUGE * sizes[middle])
 }
 
 /// The largest size in each row, with each column times its `factor`.

@@ -4,10 +4,10 @@
 //! entry multiplies a small one. Refined in twice the precision, each is right to its own last digit.
 
 use super::Target;
-use super::proof::{UNDERFLOW, add_terms};
+use super::proof::{ROW_TOLERANCE, UNDERFLOW, add_terms};
 use crate::Result;
-use crate::linalg::products::{add_scaled, norm1};
-use crate::linalg::{Elimination, MatRef, Matrix, compensated};
+use crate::linalg::products::{add_scaled, norm1, power_of_two, unit_scale};
+use crate::linalg::{Elimination, Magnitudes, MatRef, Matrix, compensated};
 use crate::runtime::Job;
 
 /// Each step of refinement gains the digits that the equations' conditioning leaves. The proof judges the result.
@@ -50,8 +50,13 @@ impl<'a> Equations<'a> {
                 break;
             }
         }
-        // What rounding leaves in a large row disturbs the corrections for much smaller ones, so leave it out.
         let mut vanishing = VANISHING;
+        let size = |values: &[f64]| values.iter().map(|value| value.abs()).sum::<f64>();
+        if size(&correction) > ROW_TOLERANCE * size(x) {
+            // Huge rows that differ only by rounding slow the refinement. This is a step of it, and no rounding of `x`.
+            (correction, vanishing) = (vec![0.0; x.len()], MET);
+        }
+        // What rounding leaves in a large row disturbs the corrections for much smaller ones, so leave it out.
         for step in 0..GRADED_STEPS {
             let unmet = beyond(residuals(block, wanted, x), MET, block, x);
             if norm1(&unmet.data) == 0.0 {
@@ -89,11 +94,16 @@ impl<'a> Equations<'a> {
         for &(row, _) in &self.elimination.pivots {
             dual[self.rows[row] as usize] = 0.0;
         }
-        for _ in 0..STEPS / 2 {
+        for _ in 0..GRADED_STEPS {
             let imbalance = |&(j, factor): &(usize, f64)| factor * compensated::dot(self.a.col(j), dual);
             let steps = self.elimination.solve_transposed(&self.columns.iter().map(imbalance).collect::<Vec<_>>());
+            let mut has_settled = true;
             for (&row, step) in self.rows.iter().zip(steps) {
                 dual[row as usize] -= step;
+                has_settled &= step.abs() <= ROW_TOLERANCE * dual[row as usize].abs();
+            }
+            if has_settled {
+                break;
             }
         }
         // Beside huge rows that cancel, the proof cannot see what the clamp cuts off.
@@ -102,6 +112,17 @@ impl<'a> Equations<'a> {
             dual[row as usize] = dual[row as usize].clamp(-1.0, 1.0);
         }
         is_feasible
+    }
+
+    /// Balances again, starting from the columns whose equations have the smallest terms. A column that depends on
+    /// others takes on their rounding otherwise, which beside huge rows can be all of its own terms.
+    pub fn rebalance(&self, dual: &mut [f64], job: &Job) -> Result<bool> {
+        let by_terms = |j: usize| {
+            let column = self.a.col(j);
+            let terms: f64 = column.iter().zip(&*dual).map(|(value, dual)| (value * dual).abs()).sum();
+            (j, unit_scale(terms.max(power_of_two(-900) * Magnitudes::of(column).largest)))
+        };
+        Ok(Self::new(self.a, self.rows.clone(), (0..self.a.cols).map(by_terms).collect(), job)?.balance(dual))
     }
 }
 

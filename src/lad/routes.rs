@@ -23,6 +23,8 @@ const REPORTED_DRIFT: f64 = 1e-7;
 const RIVAL_DRIFT: f64 = 2e-3;
 /// Past this share, the coefficients are no answer, whatever they were before they were rounded.
 const USELESS_DRIFT: f64 = 0.05;
+/// Coefficients whose terms are within this factor of the values keep half of their digits.
+const MODEST: f64 = 1e8;
 
 /// A proven optimum, in the caller's scale.
 pub struct Fit {
@@ -189,8 +191,14 @@ impl Solver<'_> {
                 claim.residuals.copy_from_slice(&residuals.data);
                 claim.objective = norm1(&claim.residuals);
             }
-            if !matches!(verdict, Verdict::Proven { .. }) && equations.balance(&mut claim.dual) {
+            // A dual past its bounds calls for more pivots. If the best basis finds none, the excess is the rounding of
+            // huge rows, and the proof decides.
+            let is_last_word = self.route == Route::Elimination && round + 1 == ROUNDS;
+            if !matches!(verdict, Verdict::Proven { .. }) && (equations.balance(&mut claim.dual) || is_last_word) {
                 verdict = self.judge(&mut claim)?;
+                if verdict == Verdict::ColumnFails && equations.rebalance(&mut claim.dual, self.job)? {
+                    verdict = self.judge(&mut claim)?;
+                }
             }
             if matches!(verdict, Verdict::Proven { .. }) {
                 return Ok(Some(self.as_reached(claim)));
@@ -252,7 +260,7 @@ impl Solver<'_> {
             Verdict::RowFails if design.is_normwise(self.route) => {
                 let fitted: f64 = b.iter().zip(&*claim.residuals).map(|(b, residual)| (b - residual).abs()).sum();
                 // A caller's huge row must not excuse the others, so the last resort goes by the objective too.
-                let most = if self.route == Route::Truncated && !design.is_normwise(Route::Gram) {
+                let most = if self.route.is_last_resort() && !design.is_normwise(Route::Gram) {
                     claim.objective
                 } else {
                     f64::MAX
@@ -294,6 +302,9 @@ impl Solver<'_> {
         if change.abs() > REPORTED_DRIFT * claim.objective + ROW_TOLERANCE * fitted[0] {
             (claim.objective, claim.residuals) = (norm1(&reached), reached);
         }
-        (claim, change.abs() / (fitted[0] + fitted[1]))
+        let drift = change.abs() / (fitted[0] + fitted[1]);
+        // Where most rows are huge, their size is to blame and not that of the coefficients, so no basis does better.
+        let is_excused = drift > USELESS_DRIFT && self.design.cancellation(&claim.x, &self.target.values.data) < MODEST;
+        (claim, if is_excused { USELESS_DRIFT } else { drift })
     }
 }
