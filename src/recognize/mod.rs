@@ -14,7 +14,7 @@ use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
-pub use decision::{calibrate, threshold};
+pub use decision::{Limits, Misfits, calibrate, threshold};
 
 use crate::Result;
 use crate::error::require;
