@@ -135,7 +135,7 @@ def test_other_files_are_told_apart(tmp_path, mmap):
     cases = [(contents[:length], "truncated") for length in (0, 5, 30, 100, 600, 5000, len(contents) - 1)]
     cases += [(b"label,value\n" * 50, "not an l1query index"), (pickle.dumps(Index([])), "not an l1query index")]
     cases += [(safetensors.numpy.save({"weights": np.ones(99)}, {"format": "pt"}), "not an l1query index")]
-    cases += [(contents.replace(b'"version":"1"', b'"version":"2"'), "version 2, newer")]
+    cases += [(contents.replace(b'"version":"1"', b'"version":"3"'), "version 3, newer")]
     for damaged, message in cases:
         path.write_bytes(damaged)
         with pytest.raises(IndexFileError, match=message):

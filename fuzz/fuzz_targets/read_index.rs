@@ -2,9 +2,12 @@
 
 #![no_main]
 
+use std::num::NonZeroUsize;
+
 use l1query::array::Dense;
-use l1query::index::{Gallery, file};
-use l1query::recognize::Recognize;
+use l1query::index::Gallery;
+use l1query::index::file::{self, Stored};
+use l1query::recognize::{Photo, Recognize, Recognizer};
 use l1query::runtime::Job;
 use l1query::search::{Batch, Found, Goal, Scope, Search, SketchScan, ask};
 use safetensors::SafeTensors;
@@ -13,8 +16,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let job = Job::sequential();
     drop(file::from_bytes(bytes, "raw", &job));
     // Checksums stop nearly every mutation at the door, so also try it with them put right.
-    if let Some((gallery, notes)) = forged(bytes).and_then(|forged| file::from_bytes(&forged, "forged", &job).ok()) {
+    if let Some(Stored { gallery, notes, annex }) =
+        forged(bytes).and_then(|forged| file::from_bytes(&forged, "forged", &job).ok())
+    {
         exercise(&gallery, notes, &job);
+        if let Some(people) = annex.and_then(|annex| Recognizer::from_file(gallery, annex, "forged").ok()) {
+            exercise_recognizer(&people, &job);
+        }
     }
 });
 
@@ -28,7 +36,11 @@ fn forged(bytes: &[u8]) -> Option<Vec<u8>> {
         let info = metadata.info(name)?;
         let (mut offset, width) =
             (start + info.data_offsets.0, info.shape.get(1)?.checked_mul(info.dtype.bitsize() / 8)?);
-        for _ in 0..if name == "sketch.matrix" { 1 } else { count } {
+        for _ in 0..match name.as_str() {
+            "sketch.matrix" => 1,
+            "crops" => *info.shape.first()?,
+            _ => count,
+        } {
             let vectors = u32::from_le_bytes(*bytes.get(entry..)?.first_chunk()?) as usize;
             let block = bytes.get(offset..)?.get(..vectors.checked_mul(width)?)?;
             let checksum = crc32fast::hash(block);
@@ -49,7 +61,7 @@ fn exercise(gallery: &Gallery, notes: file::Notes, job: &Job) {
         copy.extend_from_slice(piece);
         Ok(())
     };
-    file::Writer::new(gallery, notes).write(keep, job).expect("a loaded index can be written");
+    file::Writer::new(gallery, notes, None).write(keep, job).expect("a loaded index can be written");
     file::from_bytes(&copy, "copy", job).expect("and read again");
 
     let Some(shape) = gallery.catalog().shape().filter(|shape| shape.iter().product::<usize>() < 1 << 16) else {
@@ -64,4 +76,14 @@ fn exercise(gallery: &Gallery, notes: file::Notes, job: &Job) {
     }
     drop(ask(gallery, &SketchScan, batch, &all, job));
     drop(ask(gallery, &Recognize::Images { k, threshold: 1.0 }, batch, &all, job));
+}
+
+fn exercise_recognizer(people: &Recognizer, job: &Job) {
+    let values: Vec<f64> = (0..400).map(|at: usize| (at * at % 17) as f64).collect();
+    let crop = people.crop(&Dense { shape: &[20, 20], values: &values }, "image").expect("it is a picture");
+    drop((people.report(), people.recognize(std::slice::from_ref(&crop), NonZeroUsize::MIN, None, job)));
+    if let Some(label) = people.gallery().catalog().labels().first() {
+        drop(people.add(vec![(label.clone(), Photo::new(crop, "image").expect("it is in memory"))], job));
+        drop(people.remove(std::slice::from_ref(label), job));
+    }
 }

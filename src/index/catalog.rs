@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Label;
+use super::{Label, check_new};
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -78,6 +78,21 @@ impl Catalog {
         self.serial_of.insert(label.clone(), serial);
         self.labels.push(label);
         self.ranks.push(rank);
+    }
+
+    /// Where `old` stands, unless it cannot be called `new`.
+    pub(crate) fn check_rename(&self, old: &Label, new: &Label) -> Result<usize> {
+        let at = self.position(old)?;
+        check_new(std::slice::from_ref(new), Some(old))?;
+        require!(old == new || self.find(new).is_none(), "label {new} is taken: remove it first, or choose another");
+        Ok(at)
+    }
+
+    pub(super) fn rename(&mut self, at: usize, new: Label) {
+        self.serial_of.remove(&self.labels[at]);
+        self.serial_of.insert(new.clone(), self.serials[at]);
+        self.labels[at] = new;
+        self.highest_number = self.labels.iter().filter_map(Label::number).max();
     }
 
     pub(super) fn remove(&mut self, rising: &[usize]) {

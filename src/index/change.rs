@@ -35,6 +35,7 @@ pub struct Change {
     rebuilt: Option<Vec<Arc<Subspace>>>,
     /// Rising positions.
     removed: Vec<usize>,
+    renamed: Option<(usize, Label)>,
     stranded_bytes: Option<usize>,
     added: Vec<(Label, Arc<Subspace>)>,
 }
@@ -138,6 +139,11 @@ impl Gallery {
         Ok(Change { removed, sketch, rebuilt: Some(rebuilt), stranded_bytes: Some(0), ..Change::default() })
     }
 
+    /// Prepares to give a subspace another label.
+    pub fn prepare_rename(&self, old: &Label, new: Label) -> Result<Change> {
+        Ok(Change { renamed: Some((self.catalog.check_rename(old, &new)?, new)), ..Change::default() })
+    }
+
     /// Prepares to project every subspace by a new Cauchy matrix: `trials` times `dim` rows, drawn from `seed`. A search
     /// that names no number of `candidates` will use this one, or 5.
     pub fn prepare_sketch(
@@ -168,6 +174,9 @@ impl Gallery {
         change.ladder.into_iter().for_each(|ladder| self.set_ladder(ladder));
         self.sketch = change.sketch.or(self.sketch.take());
         self.stranded_bytes = change.stranded_bytes.unwrap_or(self.stranded_bytes);
+        if let Some((at, label)) = change.renamed {
+            Arc::make_mut(&mut self.catalog).rename(at, label);
+        }
         if let Some(rebuilt) = change.rebuilt {
             self.subspaces = rebuilt;
         }

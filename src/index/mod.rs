@@ -21,12 +21,16 @@ pub use block::Precision;
 pub use catalog::Catalog;
 pub(crate) use catalog::rising;
 pub use change::Change;
+pub(crate) use change::check_count;
 pub(crate) use enrol::check_one_each;
 pub use label::Label;
+pub(crate) use label::check_new;
 pub(crate) use ladder::Ladder;
 pub(crate) use subspace::{Basis, ROWS_PER_RANK, Subspace, orthonormal_sums};
 
 use crate::Result;
+use crate::linalg::Matrix;
+use crate::runtime::Job;
 
 /// The nominees per trial of a sketch that was never tuned.
 const DEFAULT_CANDIDATES: usize = 5;
@@ -71,6 +75,29 @@ impl Gallery {
     /// An empty gallery that will store its bases in `precision`.
     pub fn new(precision: Precision) -> Self {
         Self { precision, ..Self::default() }
+    }
+
+    /// An empty gallery of pictures of this height and width. Its levels are tiles, whatever it comes to hold.
+    pub(crate) fn of_shape(shape: &[usize; 2], precision: Precision) -> Self {
+        let mut gallery = Self::new(precision);
+        gallery.set_ladder(Arc::new(Ladder::new(shape, &[], 0)));
+        gallery
+    }
+
+    /// The span of the columns of `matrix`, which are known to the share `epsilon`, ready for a gallery that has this
+    /// one's shape and no sketch.
+    pub(crate) fn subspace_of(&self, matrix: Matrix, epsilon: f64, job: &Job) -> Result<Arc<Subspace>> {
+        let (vectors, ladder) = (subspace::Vectors { matrix, epsilon }, self.ladder().expect("it has a shape"));
+        let span = Subspace::span(vectors, None, self.precision, |vector, _| format!("vector {vector}"), job)?;
+        span.with_levels(ladder, job).map(Arc::new)
+    }
+
+    /// A gallery like this one that holds only `members`, which are its own or from [`Gallery::subspace_of`].
+    pub(crate) fn with_only(&self, members: impl IntoIterator<Item = (Label, Arc<Subspace>)>) -> Self {
+        let mut gallery = Self::new(self.precision);
+        self.ladder.iter().for_each(|ladder| gallery.set_ladder(ladder.clone()));
+        members.into_iter().for_each(|(label, subspace)| gallery.push(label, subspace));
+        gallery
     }
 
     /// Its shape, labels and ranks.

@@ -1,4 +1,4 @@
-use super::file::{self, Notes, Replacement, Writer};
+use super::file::{self, Notes, Replacement, Stored, Writer};
 use super::{Gallery, Label, Precision};
 use crate::Error;
 use crate::array::Dense;
@@ -13,7 +13,7 @@ fn to_bytes(gallery: &Gallery, notes: Notes) -> Vec<u8> {
         bytes.extend_from_slice(piece);
         Ok(())
     };
-    Writer::new(gallery, notes).write(emit, &Job::sequential()).unwrap();
+    Writer::new(gallery, notes, None).write(emit, &Job::sequential()).unwrap();
     bytes
 }
 
@@ -25,10 +25,10 @@ fn a_file_gives_back_what_was_saved() {
         gallery.apply(gallery.prepare_sketch(8, 2, 1, Some(3), &job).unwrap());
         let mut replacement = Replacement::try_begin(&path, Vec::new()).unwrap().unwrap();
         assert!(Replacement::try_begin(&path, Vec::new()).unwrap().is_none());
-        replacement.write(|emit| Writer::new(&gallery, NOTES).write(emit, &job)).unwrap();
+        replacement.write(|emit| Writer::new(&gallery, NOTES, None).write(emit, &job)).unwrap();
         replacement.commit().unwrap();
         for mapped in [false, true] {
-            let (loaded, notes) = file::load(&path, mapped, &job).unwrap();
+            let Stored { gallery: loaded, notes, .. } = file::load(&path, mapped, &job).unwrap();
             assert_eq!((notes, loaded.basis(&Label::Int(3)).unwrap()), (NOTES, gallery.basis(&Label::Int(3)).unwrap()));
             assert_eq!(to_bytes(&loaded, notes), std::fs::read(&path).unwrap());
         }
@@ -38,7 +38,7 @@ fn a_file_gives_back_what_was_saved() {
 #[test]
 fn a_released_file_opens_and_any_damage_is_caught() {
     let (bytes, job) = (include_bytes!("../../tests/data/version-1.l1q"), Job::sequential());
-    let (gallery, notes) = file::from_bytes(bytes, "released", &job).unwrap();
+    let Stored { gallery, notes, .. } = file::from_bytes(bytes, "released", &job).unwrap();
     assert_eq!(to_bytes(&gallery, notes), bytes);
     for at in (0..bytes.len()).step_by(7) {
         let mut damaged = bytes.to_vec();
@@ -53,7 +53,7 @@ fn a_released_file_opens_and_any_damage_is_caught() {
 fn removal_keeps_the_rest_in_order() {
     let ((bases, _), job) = (pictures(8, 10), Job::sequential());
     let original = gallery_of(&bases, &[10, 10], 0, Precision::Double);
-    let mut gallery = file::from_bytes(&to_bytes(&original, NOTES), "", &job).unwrap().0;
+    let mut gallery = file::from_bytes(&to_bytes(&original, NOTES), "", &job).unwrap().gallery;
     assert!(matches!(gallery.prepare_remove(&[Label::Int(1), Label::Int(8)], &job), Err(Error::UnknownLabel(_))));
     gallery.apply(gallery.prepare_remove(&[7, 0, 2, 3, 7, 5].map(Label::Int), &job).unwrap());
     gallery

@@ -2,19 +2,33 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use super::call::Call;
-use crate::index::file;
+use super::gallery::Gallery;
+use super::recognizer::Recognizer;
+use super::shared::Shared;
+use super::{Object, record};
+use crate::index::file::{self, Annex, Notes, Stored, Writer};
+use crate::recognize;
 
 /// The sole right to replace a file, until `close`.
 #[pyclass(module = "l1query._core")]
 pub struct Replacement(Option<file::Replacement>);
 
 impl Replacement {
-    pub(super) fn held(&mut self) -> PyResult<&mut file::Replacement> {
+    /// Makes the file that `writer` lays out the draft.
+    pub(super) fn write_file(&mut self, writer: &Writer, call: &Call) -> PyResult<()> {
+        let replacement = self.held()?;
+        call.run(|job| replacement.write(|emit| writer.write(emit, job)))
+    }
+
+    fn held(&mut self) -> PyResult<&mut file::Replacement> {
         self.0.as_mut().ok_or_else(|| PyValueError::new_err("the change has ended"))
     }
 }
@@ -65,4 +79,44 @@ impl Replacement {
 #[pyfunction]
 pub fn is_remote(py: Python, path: PathBuf) -> bool {
     py.detach(|| file::is_remote(&path))
+}
+
+/// The `contents` of the file at `path`, a `Gallery` or a `Recognizer`, its `notes`, and whether it `is_part` of a
+/// recogniser.
+#[pyfunction]
+pub fn load<'py>(py: Python<'py>, path: PathBuf, mmap: bool, progress: Option<&Object>) -> PyResult<Object<'py>> {
+    let stored = Call::new(py, None, progress)?.run(|job| file::load(&path, mmap, job))?;
+    opened(py, stored, &path.display().to_string())
+}
+
+/// The same from the bytes of a pickle.
+#[pyfunction]
+pub fn from_bytes<'py>(py: Python<'py>, data: &[u8]) -> PyResult<Object<'py>> {
+    let name = "the pickled index";
+    opened(py, Call::new(py, None, None)?.run(|job| file::from_bytes(data, name, job))?, name)
+}
+
+fn opened<'py>(py: Python<'py>, Stored { gallery, notes, annex }: Stored, name: &str) -> PyResult<Object<'py>> {
+    let is_part = annex.as_ref().is_some_and(Annex::is_empty);
+    let contents = match annex.filter(|_| !is_part) {
+        None => Gallery(Shared::new(Arc::new(gallery))).into_bound_py_any(py)?,
+        Some(annex) => {
+            let read = Call::new(py, None, None)?.run(|_| recognize::Recognizer::from_file(gallery, annex, name))?;
+            Recognizer(read).into_bound_py_any(py)?
+        }
+    };
+    let Notes { threshold, scaled } = notes;
+    let notes = record!(py; threshold, scaled)?;
+    record!(py; contents, notes, is_part)
+}
+
+/// The file that `writer` lays out.
+pub(super) fn file_bytes<'py>(py: Python<'py>, writer: &Writer) -> PyResult<Bound<'py, PyBytes>> {
+    PyBytes::new_with(py, writer.bytes(), |mut rest| {
+        let emit = |piece: &[u8]| {
+            rest.split_off_mut(..piece.len()).expect("the writer knows its size").copy_from_slice(piece);
+            Ok(())
+        };
+        Call::new(py, None, None)?.run(|job| writer.write(emit, job))
+    })
 }

@@ -1,6 +1,5 @@
 //! `_core.Gallery` and its catalog.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
@@ -8,12 +7,12 @@ use pyo3::types::PyBytes;
 
 use super::arrays::{Array, to_numpy};
 use super::call::{Call, positive};
-use super::files::Replacement;
+use super::files::{Replacement, file_bytes};
 use super::labels::to_array;
 use super::questions::{Frame, Present, Question, Request, with_question};
 use super::shared::Shared;
 use super::{Object, record};
-use crate::index::file::{self, Notes};
+use crate::index::file::{Annex, Notes, Writer};
 use crate::index::{self, Label, Precision, SketchSettings};
 use crate::search::protocol::{Summary, encode};
 use crate::search::{self, Question as _, Tuning};
@@ -59,12 +58,6 @@ pub fn batch_length(given: Vec<usize>, shape: Vec<usize>, name: &str) -> PyResul
 /// The subspaces behind `l1query.Index`.
 #[pyclass(frozen, module = "l1query._core")]
 pub struct Gallery(pub(super) Shared);
-
-/// A gallery and its notes, as a file has them.
-fn stored(py: Python, (gallery, Notes { threshold, scaled }): (index::Gallery, Notes)) -> PyResult<Object> {
-    let (gallery, notes) = (Gallery(Shared::new(Arc::new(gallery))), record!(py; threshold, scaled)?);
-    record!(py; gallery, notes)
-}
 
 impl<'py> FromPyObject<'_, 'py> for Notes {
     type Error = PyErr;
@@ -150,6 +143,10 @@ impl Gallery {
         self.0.change(&Call::new(py, None, None)?, |gallery, job| gallery.prepare_remove(&labels, job))
     }
 
+    fn rename(&self, py: Python, old: Label, new: Label) -> PyResult<()> {
+        self.0.change(&Call::new(py, None, None)?, |gallery, _| gallery.prepare_rename(&old, new))
+    }
+
     fn build_sketch(&self, dim: &Object, trials: &Object, seed: u64, candidates: Given, call: Call) -> PyResult<()> {
         let (dim, trials) = (positive("dim", dim)?.get(), positive("trials", trials)?.get());
         let candidates = candidates.map(|candidates| positive("candidates", candidates)).transpose()?.map(usize::from);
@@ -171,30 +168,16 @@ impl Gallery {
 
     /// Writes the gallery as the draft of `replacement`.
     fn write(&self, py: Python, replacement: &mut Replacement, notes: Notes, progress: Given) -> PyResult<()> {
-        let (gallery, replacement) = (self.0.snapshot(py), replacement.held()?);
-        Call::new(py, None, progress)?
-            .run(|job| replacement.write(|emit| file::Writer::new(&gallery, notes).write(emit, job)))
+        replacement.write_file(&Writer::new(&self.0.snapshot(py), notes, None), &Call::new(py, None, progress)?)
     }
 
-    #[staticmethod]
-    fn load<'py>(py: Python<'py>, path: PathBuf, mmap: bool, progress: Given) -> PyResult<Object<'py>> {
-        stored(py, Call::new(py, None, progress)?.run(|job| file::load(&path, mmap, job))?)
+    /// The same for one of a recogniser's shards.
+    fn write_part(&self, py: Python, replacement: &mut Replacement) -> PyResult<()> {
+        let (gallery, mark) = (self.0.snapshot(py), Annex::default());
+        replacement.write_file(&Writer::new(&gallery, Notes::default(), Some(&mark)), &Call::new(py, None, None)?)
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>, notes: Notes) -> PyResult<Bound<'py, PyBytes>> {
-        let gallery = self.0.snapshot(py);
-        let writer = file::Writer::new(&gallery, notes);
-        PyBytes::new_with(py, writer.bytes(), |mut rest| {
-            let emit = |piece: &[u8]| {
-                rest.split_off_mut(..piece.len()).expect("the writer knows its size").copy_from_slice(piece);
-                Ok(())
-            };
-            Call::new(py, None, None)?.run(|job| writer.write(emit, job))
-        })
-    }
-
-    #[staticmethod]
-    fn from_bytes<'py>(py: Python<'py>, data: &[u8]) -> PyResult<Object<'py>> {
-        stored(py, Call::new(py, None, None)?.run(|job| file::from_bytes(data, "the pickled index", job))?)
+        file_bytes(py, &Writer::new(&self.0.snapshot(py), notes, None))
     }
 }

@@ -1,5 +1,6 @@
 //! Labels between Python and the gallery.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -22,6 +23,19 @@ impl<'py> FromPyObject<'_, 'py> for Label {
         match value.extract() {
             Ok(number) if !value.is_instance_of::<PyBool>() => Ok(Self::Int(number)),
             _ => Err(PyTypeError::new_err(format!("labels must be 64-bit ints or strings, not {}", value.repr()?))),
+        }
+    }
+}
+
+impl<'py> IntoPyObject<'py> for Label {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        match self {
+            Self::Int(number) => number.into_bound_py_any(py),
+            Self::Text(text) => text.into_bound_py_any(py),
         }
     }
 }

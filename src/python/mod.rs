@@ -6,6 +6,7 @@ mod files;
 mod gallery;
 mod labels;
 mod questions;
+mod recognizer;
 mod regression;
 mod shards;
 mod shared;
@@ -50,11 +51,13 @@ mod _core {
     #[pymodule_export]
     use super::call::thread_count;
     #[pymodule_export]
-    use super::files::{Replacement, is_remote};
+    use super::files::{Replacement, from_bytes, is_remote, load};
     #[pymodule_export]
     use super::gallery::{Catalog, Gallery, batch_length};
     #[pymodule_export]
     use super::questions::{Question, calibrate, threshold};
+    #[pymodule_export]
+    use super::recognizer::{Crop, Recognizer};
     #[pymodule_export]
     use super::regression::{Fit, lad};
     #[pymodule_export]

@@ -142,11 +142,15 @@ impl<'py> Frame<'_, 'py> {
         self.length.iter().chain(each).copied().collect()
     }
 
-    fn array<T: Element>(&self, values: impl IntoIterator<Item = T>, each: &[usize]) -> PyResult<Object<'py>> {
+    pub fn array<T: Element>(&self, values: impl IntoIterator<Item = T>, each: &[usize]) -> PyResult<Object<'py>> {
         to_numpy(self.py, values.into_iter().collect(), &self.shape(each))
     }
 
-    fn hits<'h>(&self, found: impl Iterator<Item = (&'h [Hit], Stats)> + Clone, most: usize) -> PyResult<Object<'py>> {
+    pub fn hits<'h>(
+        &self,
+        found: impl Iterator<Item = (&'h [Hit], Stats)> + Clone,
+        most: usize,
+    ) -> PyResult<Object<'py>> {
         let width = found.clone().next().map_or(most.min(self.scope.count()), |(hits, _)| hits.len());
         let (hits, stats) = (found.clone().flat_map(|(hits, _)| hits), found.map(|(_, stats)| stats));
         let Stats { bounds, regressions } = stats.fold(Stats::default(), |sum, more| sum + more);

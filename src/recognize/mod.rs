@@ -1,11 +1,15 @@
 //! Naming an image, and telling a stranger.
 //!
 //! [`Recognize`] is a question for the search: it finds what covers the image (`occlusion`), searches under that mask,
-//! and judges the result (`decision`).
+//! and judges the result (`decision`). A [`Recognizer`] judges in the same way, but searches for a description of the
+//! image (`describe`) that needs no mask, and keeps its gallery's images.
 
 mod decision;
+mod describe;
+mod filter;
 mod occlusion;
 mod picture;
+mod recognizer;
 #[cfg(test)]
 mod tests;
 mod tunables;
@@ -15,6 +19,7 @@ use std::num::NonZeroUsize;
 use serde::{Deserialize, Serialize};
 
 pub use decision::{Limits, Misfits, calibrate, threshold};
+pub use recognizer::{Crop, Naming, Photo, Reason, Recognizer, Report, SetAside};
 
 use crate::Result;
 use crate::error::require;

@@ -9,6 +9,8 @@ mod remote;
 mod replace;
 mod write;
 
+use std::sync::Arc;
+
 use safetensors::Dtype;
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +19,15 @@ pub use remote::{Remote, is_remote};
 pub use replace::{Emit, Replacement};
 pub use write::Writer;
 
-use super::{Ladder, Precision, SketchSettings};
+use super::{Block, Gallery, Ladder, Precision, SketchSettings};
 
 #[cfg(target_endian = "big")]
 compile_error!("index files are used in place, and they are little-endian");
 
 const FORMAT: &str = "l1query";
-const VERSION: u64 = 1;
+/// A file with no annex keeps the first version, so that every release reads it.
+const PLAIN_VERSION: u64 = 1;
+const VERSION: u64 = 2;
 /// The data starts on a multiple of this, and every matrix is a multiple of it long.
 const ALIGNMENT: usize = 64;
 
@@ -41,6 +45,38 @@ pub struct Notes {
     pub scaled: bool,
 }
 
+/// What a layer above the gallery saves in the same file, under the same checksums. An empty one marks a gallery that
+/// is a shard of that layer's, and so must not be changed alone.
+#[derive(Default)]
+pub struct Annex {
+    pub(crate) stacks: Vec<AnnexStack>,
+    pub(crate) table: Vec<u8>,
+}
+
+impl Annex {
+    /// Whether it only marks a shard.
+    pub fn is_empty(&self) -> bool {
+        self.stacks.is_empty() && self.table.is_empty()
+    }
+}
+
+/// Matrices in `f32` of one height.
+pub(crate) struct AnnexStack {
+    pub name: String,
+    pub rows: usize,
+    pub blocks: Vec<Arc<Block>>,
+}
+
+/// All that a file holds.
+pub struct Stored {
+    /// Its subspaces.
+    pub gallery: Gallery,
+    /// What goes with any gallery.
+    pub notes: Notes,
+    /// What goes with that of a recogniser.
+    pub annex: Option<Annex>,
+}
+
 /// What the header's `settings` entry holds.
 #[derive(Serialize, Deserialize)]
 struct Settings {
@@ -53,6 +89,22 @@ struct Settings {
     /// As text, since JSON has no infinity.
     threshold: Option<String>,
     sketch: Option<SketchSettings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    annex: Option<Vec<AnnexSettings>>,
+}
+
+/// What the header says of an [`AnnexStack`].
+#[derive(Serialize, Deserialize)]
+struct AnnexSettings {
+    name: String,
+    rows: usize,
+    blocks: usize,
+}
+
+impl AnnexSettings {
+    fn stack(&self) -> Stack {
+        Stack { name: self.name.clone(), precision: Precision::Single, rows: self.rows }
+    }
 }
 
 /// A tensor that stacks matrices of one height.

@@ -10,7 +10,10 @@ use memmap2::Mmap;
 use safetensors::tensor::Metadata;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
-use super::{ALIGNMENT, FORMAT, Notes, Remote, Settings, Stack, VERSION, matrix_stack, remote, seal, subspace_stacks};
+use super::{
+    ALIGNMENT, Annex, AnnexSettings, AnnexStack, FORMAT, Notes, PLAIN_VERSION, Remote, Settings, Stack, Stored,
+    VERSION, matrix_stack, remote, seal, subspace_stacks,
+};
 use crate::error::require;
 use crate::index::block::Storage;
 use crate::index::change::check_sketch_dim;
@@ -28,7 +31,7 @@ const STALE_RETRIES: usize = 3;
 
 /// Opens the index at `path`. A mapped one checks each matrix when it is first used; else all are checked now.
 /// A file that another host could take away is read part by part, in place of being mapped.
-pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<(Gallery, Notes)> {
+pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<Stored> {
     // On NFS, a file that another host replaces is gone for those who were reading it.
     for _ in 0..STALE_RETRIES {
         match load_once(path, mmap, job) {
@@ -39,7 +42,7 @@ pub fn load(path: &Path, mmap: bool, job: &Job) -> Result<(Gallery, Notes)> {
     load_once(path, mmap, job)
 }
 
-fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<(Gallery, Notes)> {
+fn load_once(path: &Path, mmap: bool, job: &Job) -> Result<Stored> {
     let failed = |source: io::Error| Error::Io { path: path.to_owned(), source };
     let name: Arc<str> = path.display().to_string().into();
     // Opening a pipe would wait for ever.
@@ -99,7 +102,7 @@ pub(super) fn read_at(file: &File, target: &mut [u8], offset: u64) -> io::Result
 }
 
 /// Reads and checks the index in `bytes`. Errors call it `name`.
-pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<(Gallery, Notes)> {
+pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<Stored> {
     let mut contents = Buffer::zeros(bytes.len());
     for (target, piece) in contents.chunks_mut(PIECE).zip(bytes.chunks(PIECE)) {
         job.check()?;
@@ -108,11 +111,14 @@ pub fn from_bytes(bytes: &[u8], name: &str, job: &Job) -> Result<(Gallery, Notes
     verified(parse(Storage::Memory(contents), &name.into())?, job)
 }
 
-fn verified((gallery, notes): (Gallery, Notes), job: &Job) -> Result<(Gallery, Notes)> {
+fn verified(stored: Stored, job: &Job) -> Result<Stored> {
+    let Stored { gallery, annex, .. } = &stored;
     let matrix = gallery.sketch().map(|sketch| &sketch.matrix);
-    let blocks: Vec<_> = gallery.subspaces.iter().flat_map(|subspace| subspace.blocks()).chain(matrix).collect();
+    let annexed = annex.iter().flat_map(|annex| &annex.stacks).flat_map(|stack| &stack.blocks);
+    let blocks: Vec<_> =
+        gallery.subspaces.iter().flat_map(|subspace| subspace.blocks()).chain(matrix).chain(annexed).collect();
     job.map(blocks.len(), gallery.bytes() / 8 / blocks.len().max(1), |at| blocks[at].bytes().map(drop))?;
-    Ok((gallery, notes))
+    Ok(stored)
 }
 
 fn bad_file(name: &str, problem: impl Into<String>) -> Error {
@@ -158,7 +164,7 @@ fn json_header(bytes: &[u8], name: &str) -> Result<(usize, serde_json::Value)> {
         );
         return Err(bad_file(name, problem));
     }
-    if json["__metadata__"]["format"] != FORMAT || version != Some(VERSION) {
+    if json["__metadata__"]["format"] != FORMAT || version < Some(PLAIN_VERSION) {
         return Err(damaged(name, "its header does not give the format and version"));
     }
     Ok((start, json))
@@ -178,11 +184,11 @@ fn header(bytes: &[u8], name: &str) -> Result<(usize, Metadata)> {
     }
 }
 
-fn parse(storage: Storage, name: &Arc<str>) -> Result<(Gallery, Notes)> {
+fn parse(storage: Storage, name: &Arc<str>) -> Result<Stored> {
     let storage = Arc::new(storage);
     let (start, metadata) = header(storage.bytes(), name)?;
     let contents = Contents { storage: &storage, name, start, metadata };
-    contents.gallery().map_err(|error| bad_file(name, format!("the index is damaged: {error}")))
+    contents.stored().map_err(|error| bad_file(name, format!("the index is damaged: {error}")))
 }
 
 /// A file with a sound header. Its parts may still contradict each other.
@@ -194,7 +200,7 @@ struct Contents<'a> {
 }
 
 impl Contents<'_> {
-    fn gallery(&self) -> Result<(Gallery, Notes)> {
+    fn stored(&self) -> Result<Stored> {
         let entries: &HashMap<_, _> = self.metadata.metadata().as_ref().expect("the version was in it");
         let settings: Settings = serde_json::from_str(entries.get("settings").map_or("", String::as_str))
             .map_err(|error| Error::Invalid(format!("its settings are invalid ({error})")))?;
@@ -204,14 +210,18 @@ impl Contents<'_> {
         let notes = Notes { threshold, scaled: settings.scaled };
         let labels = self.labels(settings.text_labels)?;
         if settings.shape.is_empty() {
-            require!(labels.is_empty() && settings.sketch.is_none(), "it has contents but no shape");
-            return Ok((gallery, notes));
+            require!(
+                labels.is_empty() && settings.sketch.is_none() && settings.annex.is_none(),
+                "it has contents but no shape"
+            );
+            return Ok(Stored { gallery, notes, annex: None });
         }
         let ladder = self.ladder(&settings)?;
 
         let stacks = subspace_stacks(&ladder, gallery.precision, settings.sketch);
         let table: Vec<[u32; 2]> = self.table("blocks", Dtype::U32)?;
-        let count = labels.len();
+        let (count, mut table) = (labels.len(), &table[..]);
+        let annex = settings.annex.map(|stacks| self.annex(stacks, &mut table)).transpose()?;
         require!(
             table.len() == stacks.len() * count + usize::from(settings.sketch.is_some()),
             "its block table has the wrong length"
@@ -249,7 +259,20 @@ impl Contents<'_> {
             gallery.push(label, Arc::new(Subspace::new(basis, levels, projected)));
         }
         gallery.set_ladder(Arc::new(ladder));
-        Ok((gallery, notes))
+        Ok(Stored { gallery, notes, annex })
+    }
+
+    /// Its blocks are taken off the end of the block `table`.
+    fn annex(&self, settings: Vec<AnnexSettings>, table: &mut &[[u32; 2]]) -> Result<Annex> {
+        let mut stacks = Vec::new();
+        for settings in settings.into_iter().rev() {
+            require!(settings.blocks <= table.len() && settings.rows <= limits::DIMENSION, "its annex is too large");
+            let (before, own) = table.split_at(table.len() - settings.blocks);
+            let blocks = self.blocks(&settings.stack(), own)?;
+            stacks.insert(0, AnnexStack { name: settings.name, rows: settings.rows, blocks });
+            *table = before;
+        }
+        Ok(Annex { stacks, table: self.table("annex", Dtype::U8)? })
     }
 
     fn ladder(&self, settings: &Settings) -> Result<Ladder> {

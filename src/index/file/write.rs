@@ -5,7 +5,10 @@ use std::sync::Arc;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::{ALIGNMENT, FORMAT, Notes, Settings, Stack, VERSION, matrix_stack, seal, subspace_stacks};
+use super::{
+    ALIGNMENT, Annex, AnnexSettings, AnnexStack, FORMAT, Notes, PLAIN_VERSION, Settings, Stack, VERSION, matrix_stack,
+    seal, subspace_stacks,
+};
 use crate::Result;
 use crate::index::{Block, Gallery, Label, Precision};
 use crate::linalg::padded;
@@ -25,8 +28,8 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Lays out `gallery`, with its `notes`.
-    pub fn new(gallery: &'a Gallery, notes: Notes) -> Self {
+    /// Lays out `gallery`, with its `notes` and any `annex`.
+    pub fn new(gallery: &'a Gallery, notes: Notes, annex: Option<&'a Annex>) -> Self {
         let sketch = gallery.sketch().map(|sketch| sketch.settings);
         let (mut tensors, mut end) = (Vec::new(), 0);
         let mut declare = |name: &str, dtype: Dtype, shape: Vec<usize>| {
@@ -53,6 +56,12 @@ impl<'a> Writer<'a> {
                 add_stack(&matrix_stack(ladder), vec![Some(&sketch.matrix)]);
             }
         }
+        let mut add_to_annex = |AnnexStack { name, rows, blocks }: &'a AnnexStack| {
+            let settings = AnnexSettings { name: name.clone(), rows: *rows, blocks: blocks.len() };
+            add_stack(&settings.stack(), blocks.iter().map(Some).collect());
+            settings
+        };
+        let annex_settings = annex.map(|annex| annex.stacks.iter().map(&mut add_to_annex).collect());
 
         let (mut numbers, mut text) = (Vec::new(), Vec::new());
         for label in gallery.catalog.labels() {
@@ -69,8 +78,12 @@ impl<'a> Writer<'a> {
         declare("labels", Dtype::I64, vec![numbers.len()]);
         declare("order", Dtype::U32, vec![order.len()]);
         declare("labels.text", Dtype::U8, vec![text.len()]);
+        let mut other_tables = [bytemuck::cast_slice(&numbers), bytemuck::cast_slice(&order), &text[..]].concat();
+        if let Some(Annex { table, .. }) = annex {
+            declare("annex", Dtype::U8, vec![table.len()]);
+            other_tables.extend(table);
+        }
         declare("seal", Dtype::U8, vec![4]);
-        let other_tables = [bytemuck::cast_slice(&numbers), bytemuck::cast_slice(&order), &text[..]].concat();
 
         let settings = Settings {
             shape: gallery.catalog.shape().unwrap_or_default().to_vec(),
@@ -80,6 +93,7 @@ impl<'a> Writer<'a> {
             learned_from: gallery.ladder().map_or(0, |ladder| ladder.learned_from),
             threshold: notes.threshold.map(|threshold| threshold.to_string()),
             sketch,
+            annex: annex_settings,
         };
         let header = header(&settings, tensors);
         Self { len: header.len() + end, header, blocks, other_tables }
@@ -113,8 +127,9 @@ impl<'a> Writer<'a> {
 }
 
 fn header(settings: &Settings, tensors: Vec<(String, TensorInfo)>) -> Vec<u8> {
+    let version = if settings.annex.is_some() { VERSION } else { PLAIN_VERSION };
     let settings = serde_json::to_string(settings).expect("plain data");
-    let entries = [("format", FORMAT.to_owned()), ("version", VERSION.to_string()), ("settings", settings)];
+    let entries = [("format", FORMAT.to_owned()), ("version", version.to_string()), ("settings", settings)];
     let entries = entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
     let metadata = Metadata::new(Some(entries), tensors).expect("the tensors are contiguous");
     // Going through a `Value` sorts the keys, so that equal indexes make equal files.

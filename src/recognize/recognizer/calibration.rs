@@ -1,0 +1,151 @@
+//! From the probes to the limits, and to what can be expected of those.
+//!
+//! Each sampled image plays a member with itself left out, and a stranger with its label left out. A small gallery has
+//! few strangers to show, so the limits start from priors. Evidence makes them stricter at once, and looser slowly.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::constants::*;
+use super::member::{Facts, Rival};
+use super::{Recognizer, SetAside};
+use crate::index::Label;
+use crate::recognize::decision::rarely_exceeded;
+use crate::recognize::{Limits, Misfits};
+
+/// The state of a recogniser's gallery.
+pub struct Report {
+    /// The images in use.
+    pub images: usize,
+    /// The share of strangers that it may let in.
+    pub false_accept: f64,
+    /// The share that it expects to, unless the images are too few to tell.
+    pub strangers_known: Option<f64>,
+    /// The share of members' new images that it expects to name and know, likewise.
+    pub members_known: Option<f64>,
+    /// The images that are not used.
+    pub set_aside: Vec<SetAside>,
+    /// Pairs of labels that it cannot tell apart, as one person under two names.
+    pub confused: Vec<(Label, Label)>,
+}
+
+impl Facts {
+    fn as_stranger(&self) -> Option<Misfits> {
+        Rival::misfits(self.rivals.as_ref()?)
+    }
+
+    fn as_member(&self) -> Option<Misfits> {
+        Some(Misfits {
+            first: self.own?.into(),
+            second: self.nearest_rival().map_or(LONE_MISFIT, |rival| rival.misfit.into()),
+        })
+    }
+
+    fn nearest_rival(&self) -> Option<&Rival> {
+        self.rivals.as_ref()?.first()
+    }
+
+    /// Another label that fits it better than its own does, or than a label usually does.
+    fn usurper(&self) -> Option<&Label> {
+        let rival = self.nearest_rival()?;
+        (rival.misfit < self.own.unwrap_or(DOUBTFUL as f32)).then_some(&rival.label)
+    }
+}
+
+impl Recognizer {
+    fn sample(&self) -> impl Iterator<Item = (&Label, &Facts)> {
+        let last = self.last_sampled();
+        self.photos().map(|(label, photo)| (label, &photo.facts)).filter(move |(_, facts)| facts.lot <= last)
+    }
+
+    /// The limits that the gallery's own images give.
+    fn gallery_limits(&self) -> Limits {
+        // Between two labels that share a person, by a misfiled image or a second name, nobody is a stranger.
+        let tangled: BTreeSet<_> =
+            self.photos().filter_map(|(label, photo)| Some(pair(label, photo.facts.usurper()?))).collect();
+        let is_fair = |(label, facts): &(&Label, &Facts)| {
+            facts.nearest_rival().is_some_and(|rival| !tangled.contains(&pair(label, &rival.label)))
+        };
+        let strangers: Vec<Misfits> =
+            self.sample().filter(is_fair).filter_map(|(_, facts)| facts.as_stranger()).collect();
+        let seen = |measure: &dyn Fn(&Misfits) -> f64| {
+            let mut values: Vec<f64> = strangers.iter().map(measure).collect();
+            let admitted = (self.false_accept * values.len() as f64) as usize;
+            (admitted < values.len()).then(|| *values.select_nth_unstable_by(admitted, f64::total_cmp).1)
+        };
+        let loosened = |prior: f64, seen: f64, others: usize, trust: f64| {
+            prior + (seen - prior).max(0.0) * others as f64 / (others as f64 + trust)
+        };
+
+        let scale = (PRIOR_SPREAD * (normal_deviate(self.false_accept) - normal_deviate(PRIOR_SHARE))).exp();
+        let (misfit, ratio, labels) = (PRIOR_MISFIT * scale, (PRIOR_RATIO * scale).min(1.0), self.members.len());
+        let misfit = seen(&|probe| probe.first).map_or(misfit, |seen| loosened(misfit, seen, labels - 1, MISFIT_TRUST));
+        let misfit = misfit.min(MOST_MISFIT);
+        let ratio = seen(&|probe| if probe.first < misfit { probe.gap().recip().min(1.0) } else { 1.0 })
+            .map_or(ratio, |seen| seen.min(loosened(ratio, seen, labels.saturating_sub(2), RATIO_TRUST)));
+        Limits { misfit, gap: ratio.recip() * JUST_PAST }
+    }
+
+    /// Those limits, made stricter in step if they let in too many of the real strangers.
+    pub(super) fn calibrated_limits(&self) -> Limits {
+        let Limits { misfit, gap } = self.gallery_limits();
+        let margins = self.real_strangers().map(|probe| (misfit / probe.first).min(probe.gap() / gap)).collect();
+        let factor = rarely_exceeded(margins, self.false_accept).map_or(1.0, |margin| (margin * JUST_PAST).max(1.0));
+        Limits { misfit: misfit / factor, gap: gap * factor }
+    }
+
+    fn real_strangers(&self) -> impl Iterator<Item = Misfits> {
+        self.strangers.iter().filter_map(|photo| photo.facts.as_stranger())
+    }
+
+    /// Drops the images of strangers who have just been enrolled, under one of the sorted labels `new`.
+    pub(super) fn forget_strangers_among(&mut self, new: &[Label]) {
+        self.strangers.retain(|photo| {
+            let is_new = photo.facts.nearest_rival().is_some_and(|rival| new.binary_search(&rival.label).is_ok());
+            !(is_new && photo.facts.as_stranger().is_some_and(|probe| CLAIM.admit(probe)))
+        });
+    }
+
+    /// What it has set aside, and how well it expects to do.
+    pub fn report(&self) -> Report {
+        let known = |probes: Vec<Misfits>, fewest: usize| {
+            let admitted = probes.iter().filter(|&&probe| self.limits.admit(probe)).count();
+            (probes.len() >= fewest).then(|| admitted as f64 / probes.len() as f64)
+        };
+        let fewest = ((1.0 / self.false_accept).ceil() as usize).clamp(IMAGES_TO_TELL, PROBES);
+        let played =
+            self.sample().filter_map(|(_, facts)| facts.as_stranger()).filter(|_| self.members.len() >= LABELS_TO_TELL);
+        Report {
+            images: self.photos().count(),
+            false_accept: self.false_accept,
+            strangers_known: known(self.real_strangers().collect(), fewest).or_else(|| known(played.collect(), fewest)),
+            members_known: known(self.sample().filter_map(|(_, facts)| facts.as_member()).collect(), IMAGES_TO_TELL),
+            set_aside: self.set_aside.clone(),
+            confused: self.confused(),
+        }
+    }
+
+    fn confused(&self) -> Vec<(Label, Label)> {
+        let mut pairs = BTreeSet::new();
+        for (label, member) in &self.members {
+            let probes = member.photos.iter().map(|photo| &photo.facts).filter(|facts| facts.rivals.is_some());
+            let mut usurped: BTreeMap<&Label, usize> = BTreeMap::new();
+            probes.clone().filter_map(Facts::usurper).for_each(|other| *usurped.entry(other).or_default() += 1);
+            let enough = probes.count().div_ceil(3).max(2);
+            pairs
+                .extend(usurped.into_iter().filter(|(_, count)| *count >= enough).map(|(other, _)| pair(label, other)));
+        }
+        pairs.into_iter().map(|(one, other)| (one.clone(), other.clone())).collect()
+    }
+}
+
+/// A limit lies this far past the probe that sets it, whose misfits are kept in `f32`.
+const JUST_PAST: f64 = 1.0 + 1e-6;
+
+fn pair<'a>(one: &'a Label, other: &'a Label) -> (&'a Label, &'a Label) {
+    (one.min(other), one.max(other))
+}
+
+/// Tukey's approximation to the normal quantile, which stays finite at 0.
+fn normal_deviate(share: f64) -> f64 {
+    4.91 * (share.powf(0.14) - (1.0 - share).powf(0.14))
+}

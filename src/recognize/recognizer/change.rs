@@ -1,0 +1,143 @@
+//! Adding, removing, renaming and recalibrating. Each gives a new recogniser, and an error leaves nothing changed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use super::member::{COST, Member, WEIGHT};
+use super::{Photo, Recognizer, SetAside};
+use crate::Result;
+use crate::error::require;
+use crate::index::{Label, check_count, check_new};
+use crate::recognize::decision::check_share;
+use crate::runtime::{Job, memory};
+
+/// For each label that changes, all the photographs that it is to have. With none, it goes.
+pub type Albums = BTreeMap<Label, Vec<Photo>>;
+
+/// About what a label takes while it is being learned, and afterwards.
+const LABEL_BYTES: usize = 1 << 20;
+
+impl Recognizer {
+    /// One that also has these photographs, under new labels or old ones, and what it set aside on the way. That
+    /// may include older images that the new ones show to be misfiled.
+    pub fn add(&self, photos: Vec<(Label, Photo)>, job: &Job) -> Result<(Self, Vec<SetAside>)> {
+        let mut albums = Albums::new();
+        for (label, photo) in photos {
+            albums.entry(label).or_insert_with_key(|label| self.album(label)).push(photo);
+        }
+        let new: Vec<Label> = albums.keys().filter(|label| !self.members.contains_key(label)).cloned().collect();
+        check_new(&new, self.members.keys().next())?;
+        check_count(self.members.len() + new.len())?;
+        memory::require_room(albums.len(), LABEL_BYTES)?;
+
+        let mut next = self.clone();
+        // A file that is offered again is judged again.
+        let offered: BTreeSet<_> = albums
+            .iter()
+            .flat_map(|(label, album)| album.iter().map(move |photo| (label, &photo.facts.name)))
+            .collect();
+        next.set_aside.retain(|note| note.crop.is_some() || !offered.contains(&(&note.label, &note.name)));
+        let mut notes = self.screen_arrivals(&mut albums, job)?;
+        albums.retain(|label, album| {
+            album.iter().any(|photo| photo.is_new)
+                || album.len() != self.members.get(label).map_or(0, |member| member.photos.len())
+        });
+        let changed = next.learn(albums, job)?;
+        next.probe(&changed, job)?;
+        notes.extend(next.screen_misfiled(&changed, job)?);
+        next.forget_strangers_among(&new);
+        next.set_aside.extend(notes.iter().cloned());
+        Ok((next.settled(), notes))
+    }
+
+    /// One without `labels`, and without any image or note that points to them. Images of other labels that were in
+    /// use until these came are in use again.
+    pub fn remove(&self, labels: &[Label], job: &Job) -> Result<Self> {
+        let gone: BTreeSet<&Label> = labels.iter().collect();
+        let noted: BTreeSet<&Label> = self.set_aside.iter().map(|note| &note.label).collect();
+        for label in gone.difference(&noted) {
+            self.gallery.catalog().position(label)?;
+        }
+        let (mut next, mut albums) =
+            (self.clone(), Albums::from_iter(labels.iter().map(|label| (label.clone(), vec![]))));
+        let points_to_gone = |note: &mut SetAside| {
+            gone.contains(&note.label) || note.other.as_ref().is_some_and(|other| gone.contains(other))
+        };
+        for note in next.set_aside.extract_if(.., points_to_gone).collect::<Vec<_>>() {
+            if let Some(crop) = note.crop.filter(|_| !gone.contains(&note.label)) {
+                albums
+                    .entry(note.label)
+                    .or_insert_with_key(|label| self.album(label))
+                    .push(Photo::new(crop, &note.name)?);
+            }
+        }
+        let changed = next.learn(albums, job)?;
+        next.probe(&changed, job)?;
+        Ok(next.settled())
+    }
+
+    /// One in which `old` is called `new`.
+    pub fn rename(&self, old: &Label, new: &Label) -> Result<Self> {
+        self.gallery.catalog().check_rename(old, new)?;
+        let mut next = self.clone();
+        let member = next.members.remove(old).expect("checked above");
+        next.members.insert(new.clone(), member);
+        let rename = |label: &mut Label| {
+            if label == old {
+                *label = new.clone();
+            }
+        };
+        let photos = next.members.values_mut().flat_map(|member| &mut member.photos).chain(&mut next.strangers);
+        photos.flat_map(|photo| photo.facts.rivals.iter_mut().flatten()).for_each(|rival| rename(&mut rival.label));
+        next.set_aside.iter_mut().flat_map(|note| note.other.iter_mut().chain([&mut note.label])).for_each(rename);
+        next.assemble();
+        Ok(next.settled())
+    }
+
+    /// One that lets in a share `false_accept` of strangers at most. Images of real `strangers` replace any that it
+    /// had, and can only make it stricter.
+    pub fn calibrate(&self, false_accept: f64, strangers: Option<Vec<Photo>>, job: &Job) -> Result<Self> {
+        check_share(false_accept)?;
+        let mut next = Self { false_accept, ..self.clone() };
+        if let Some(strangers) = strangers {
+            let blanks = self.blanks(&Vec::from_iter(&strangers), job)?;
+            require!(blanks.is_empty() || blanks.contains(&false), "every image of strangers is blank");
+            next.strangers =
+                strangers.into_iter().zip(blanks).filter(|(_, blank)| !blank).map(|(photo, _)| photo).collect();
+        }
+        next.probe(&BTreeSet::new(), job)?;
+        Ok(next.settled())
+    }
+
+    /// The photographs of `label`, if it has any.
+    pub(super) fn album(&self, label: &Label) -> Vec<Photo> {
+        self.members.get(label).map(|member| member.photos.clone()).unwrap_or_default()
+    }
+
+    /// Gives each label of `albums` its new photographs and subspace, and returns those labels.
+    pub(super) fn learn(&mut self, albums: Albums, job: &Job) -> Result<BTreeSet<Label>> {
+        self.members.retain(|label, _| !albums.contains_key(label));
+        let filled: Vec<_> = albums.iter().filter(|(_, album)| !album.is_empty()).collect();
+        job.expect(WEIGHT * filled.iter().map(|(_, album)| album.len()).sum::<usize>());
+        let learned = job.map(filled.len(), COST, |at| {
+            let (label, album) = filled[at];
+            Ok((label.clone(), Member::learn(album.clone(), &self.describer, &self.gallery, job)?))
+        })?;
+        self.members.extend(learned);
+        self.assemble();
+        Ok(albums.into_keys().collect())
+    }
+
+    /// Makes the galleries follow the members.
+    fn assemble(&mut self) {
+        let subspaces = self.members.iter().map(|(label, member)| (label.clone(), member.subspace.clone()));
+        (self.gallery, self.outlines) = (Arc::new(self.gallery.with_only(subspaces)), OnceLock::new());
+    }
+
+    /// The end of every change.
+    pub(super) fn settled(mut self) -> Self {
+        self.members.values_mut().flat_map(|member| &mut member.photos).for_each(|photo| photo.is_new = false);
+        self.limits = self.calibrated_limits();
+        self
+    }
+}

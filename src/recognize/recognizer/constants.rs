@@ -1,0 +1,59 @@
+//! The numbers that a [`Recognizer`](super::Recognizer) goes by, beyond those of the description.
+//!
+//! `make constants` sets those that change answers, on half of the people of each set, and
+//! `make bench SECTIONS=recognizer` shows them on the other half. The rest trade time for a closer estimate.
+
+use crate::recognize::Limits;
+
+/// The singular vectors of a label's subspace. Its small motions add four more.
+pub const RANK: usize = 9;
+/// A subspace is learned from at most this many images, spread over those of its label. The time grows as the square.
+pub const MOST_LEARNED: usize = 160;
+/// Images times folds, in judging a label's images by its other ones. Up to 12 images are each left out alone.
+pub const FOLD_WORK: usize = 144;
+
+/// The singular vectors of the subspace of a label's outlines and their mirror images.
+pub const OUTLINE_RANK: usize = 12;
+/// The outlines are asked where the misfit is above this share of the runner-up's.
+pub const NEAR_TIE: f64 = 0.93;
+/// They decide if their own misfit is below this, which under a cover or harsh light it is not, and stands apart.
+pub const OUTLINE_MISFIT: f64 = 0.24;
+pub const OUTLINE_RATIO: f64 = 0.95;
+
+/// With no evidence, the limits on the misfit, and on its ratio to the runner-up's, that let in `PRIOR_SHARE` of strangers.
+pub const PRIOR_MISFIT: f64 = 0.48;
+pub const PRIOR_RATIO: f64 = 0.83;
+pub const PRIOR_SHARE: f64 = 0.05;
+/// For another share, both grow by this for each normal deviate.
+pub const PRIOR_SPREAD: f64 = 0.09;
+/// Where there is no runner-up, its misfit is taken to be `LONE_MISFIT` at most. Within that, it is the larger of these
+/// multiples of the mirror image's misfit, and of the median among the label's own images.
+pub const LONE_MISFIT: f64 = 0.51;
+pub const LONE_PER_MIRRORED: f64 = 1.08;
+pub const LONE_PER_OWN: f64 = 1.2;
+/// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.66.
+pub const MOST_MISFIT: f64 = 0.6;
+/// The other labels at which a gallery's evidence for a looser limit weighs as much as the prior. A stranger who
+/// resembles a member is invisible to a small gallery.
+pub const MISFIT_TRUST: f64 = 200.0;
+pub const RATIO_TRUST: f64 = 8.0;
+
+/// The images that play strangers: this many, or enough for `EXPECTED_ADMITTED` of them to be let in.
+pub const PROBES: usize = 300;
+pub const EXPECTED_ADMITTED: f64 = 15.0;
+/// With fewer labels, the images that play strangers say little about real ones.
+pub const LABELS_TO_TELL: usize = 5;
+/// With fewer images that can be left out, the share of members is not estimated.
+pub const IMAGES_TO_TELL: usize = 20;
+
+/// Thumbnails nearer than these show one photograph: within a label, and under two.
+pub const SAME_PHOTOGRAPH: f32 = 0.02;
+pub const COPIED_PHOTOGRAPH: f32 = 0.04;
+/// Unless their descriptions differ by more than this share, as those of parts that differ in a detail do.
+pub const COPY_MISFIT: f64 = 0.45;
+/// An image that its label fits worse than this is put to the other labels too.
+pub const DOUBTFUL: f64 = 0.4;
+/// It is misfiled if another fits it this many times better, and would clearly know it, by `CLAIM`. Where shadows
+/// outweigh what tells objects apart, some label often fits a rightly filed image better, but none stands apart.
+pub const MISFILED: f64 = 1.2;
+pub const CLAIM: Limits = Limits { misfit: 0.45, gap: 1.15 };

@@ -1,0 +1,93 @@
+use std::num::NonZeroUsize;
+
+use super::{Crop, Photo, Reason, Recognizer};
+use crate::array::Dense;
+use crate::index::Label;
+use crate::index::file::{self, Notes, Writer};
+use crate::recognize::filter::{Channels, Filter};
+use crate::recognize::picture::Picture;
+use crate::runtime::Job;
+use crate::testing::Random;
+
+const SIDE: usize = 48;
+
+/// A pattern of waves for each `object`, under a light that slopes differently for each `view`.
+fn image(object: u64, view: u64) -> Crop {
+    let (mut pattern, mut light) = (Random::new(object), Random::new(1000 * (object + 1) + view));
+    let waves: Vec<[f64; 3]> = (0..12).map(|_| [0.4, 0.4, 3.0].map(|size| size * pattern.normal())).collect();
+    let slope = [light.normal(), light.normal()].map(|slope| slope / SIDE as f64);
+    let mut level = |y: f64, x: f64| {
+        let albedo = 15.0 + waves.iter().map(|[a, b, c]| (a * y + b * x + c).sin()).sum::<f64>();
+        (albedo + 0.05 * light.normal()) * (slope[0] * y + slope[1] * x).exp()
+    };
+    let values = Vec::from_iter((0..SIDE * SIDE).map(|at| level((at / SIDE) as f64, (at % SIDE) as f64)));
+    empty().crop(&Dense { shape: &[SIDE, SIDE], values: &values }, "image").unwrap()
+}
+
+fn empty() -> Recognizer {
+    Recognizer::new([SIDE, SIDE], 0.05).unwrap()
+}
+
+fn photo(label: u64, object: u64, view: u64) -> (Label, Photo) {
+    (Label::Int(label as i64), Photo::new(image(object, view), &format!("{object}/{view}")).unwrap())
+}
+
+fn enrol(people: &Recognizer, objects: std::ops::Range<u64>) -> Recognizer {
+    let photos = objects.flat_map(|object| (0..4).map(move |view| photo(object, object, view)));
+    let (people, notes) = people.add(photos.collect(), &Job::sequential()).unwrap();
+    assert!(notes.is_empty());
+    people
+}
+
+fn bytes(people: &Recognizer) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let keep = |piece: &[u8]| {
+        bytes.extend_from_slice(piece);
+        Ok(())
+    };
+    Writer::new(people.gallery(), Notes::default(), Some(&people.annex())).write(keep, &Job::sequential()).unwrap();
+    bytes
+}
+
+#[test]
+fn members_are_known_and_strangers_are_not_from_one_label_up() {
+    let queries = Vec::from_iter((0..6).map(|object| image(object, 9)));
+    for count in [1, 2, 5] {
+        let answers =
+            enrol(&empty(), 0..count).recognize(&queries, NonZeroUsize::MIN, None, &Job::sequential()).unwrap();
+        let named = Vec::from_iter(answers.iter().map(|who| who.known.then_some(who.hits[0].at as u64)));
+        assert_eq!(named, Vec::from_iter((0..6).map(|object| (object < count).then_some(object))));
+    }
+}
+
+#[test]
+fn the_file_does_not_depend_on_the_way_there() {
+    let (job, direct) = (Job::sequential(), bytes(&enrol(&empty(), 0..5)));
+    let grown = enrol(&enrol(&enrol(&empty(), 1..4), 4..6), 0..1).remove(&[Label::Int(5)], &job).unwrap();
+    assert!(bytes(&grown) == direct);
+
+    let stored = file::from_bytes(&direct, "saved", &job).unwrap();
+    let loaded = Recognizer::from_file(stored.gallery, stored.annex.unwrap(), "saved").unwrap();
+    assert!(bytes(&loaded) == direct && loaded.limits() == grown.limits());
+}
+
+#[test]
+fn removing_a_label_undoes_what_adding_it_set_aside() {
+    let job = Job::sequential();
+    let before = enrol(&empty(), 0..3).add(vec![photo(1, 7, 5)], &job).unwrap().0;
+    let (after, notes) = before.add((0..4).map(|view| photo(7, 7, view)).collect(), &job).unwrap();
+    assert_eq!(Vec::from_iter(notes.iter().map(|note| (&*note.name, note.reason))), [("7/5", Reason::Misfiled)]);
+    assert!(bytes(&after.remove(&[Label::Int(7)], &job).unwrap()) == bytes(&before));
+}
+
+#[test]
+fn filters_keep_a_ramp() {
+    let size = Picture { height: 30, width: 40 };
+    let ramp = Channels::from_fn(size, |row, column| [row as f32, column as f32]);
+    let close =
+        |found: [f32; 2], expected: [f32; 2]| (found[0] - expected[0]).abs() + (found[1] - expected[1]).abs() < 1e-4;
+    assert!(close(Filter::gaussian(size, 1.0, 4).apply(&ramp).at(3, 5), [12.0, 21.0]));
+    assert!(close(Filter::resizing(size, Picture { height: 15, width: 80 }).apply(&ramp).at(4, 21), [8.5, 10.25]));
+    assert_eq!(Filter::resizing(size, size).apply(&ramp).values, ramp.values);
+    assert!(close(ramp.motions(2.0)[0].at(0, 7), [0.5, 0.0]));
+}
