@@ -40,6 +40,14 @@ def views():
 
 
 @pytest.fixture(scope="session")
+def lit_views():
+    """As `views`, without the lights that leave most of an object in shadow."""
+    views = render_objects(12, 40, 40, np.random.default_rng(1))
+    brightest = np.sort(np.argsort(-views.sum(axis=(2, 3), dtype=int), axis=1, kind="stable")[:, :20])
+    return np.take_along_axis(views, brightest[..., np.newaxis, np.newaxis], axis=1)
+
+
+@pytest.fixture(scope="session")
 def gallery(views):
     return views[:, :14].reshape(-1, 40, 40), np.repeat(np.arange(12), 14)
 

@@ -4,10 +4,11 @@ import os as _os
 
 from . import theory
 from ._core import Fit, __version__, lad, set_simd_level, simd_level, simd_levels
-from ._errors import ImageError, IndexFileError, SolverError, UnknownLabelError
+from ._errors import ImageError, IndexFileError, SetAsideWarning, SolverError, UnknownLabelError
 from ._folders import load_images
 from ._images import read_image
 from ._index import Index
+from ._recognizer import Recognizer, Report, SetAside
 from ._results import Explanation, Hits, Recognition, SketchSettings, Stats, Tuning
 
 __all__ = [
@@ -18,6 +19,10 @@ __all__ = [
     "Index",
     "IndexFileError",
     "Recognition",
+    "Recognizer",
+    "Report",
+    "SetAside",
+    "SetAsideWarning",
     "SketchSettings",
     "SolverError",
     "Stats",

@@ -108,11 +108,11 @@ def as_stacks(bases: object) -> list[NDArray[Any]]:
     return [stack for stack in [as_array(bases, "bases")] if stack.shape[:1] != (0,)]
 
 
-def sample_labels(X: object, y: Labels) -> list[Any]:
+def sample_labels(X: object, y: Labels, names: tuple[str, str] = ("X", "y")) -> list[Any]:
     """`y` as a list with a label for each sample of `X`."""
-    check_paired(X, y, ("X", "y"))
+    check_paired(X, y, names)
     labels = as_labels(y)
     for label in {type(label): label for label in labels}.values():
         if isinstance(label, bool) or not isinstance(label, int | str | np.integer):
-            raise TypeError(f"y must be a flat sequence of ints or strings, but it holds {label!r}")
+            raise TypeError(f"{names[1]} must be a flat sequence of ints or strings, but it holds {label!r}")
     return labels

@@ -32,6 +32,12 @@ class SolverError(ArithmeticError):
     __module__ = "l1query"
 
 
+class SetAsideWarning(UserWarning):
+    """A recogniser has left out images that would do harm."""
+
+    __module__ = "l1query"
+
+
 @contextmanager
 def needs_extra(extra: str, package: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into advice on what to install."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._arrays import Label, as_array
+from ._errors import IndexFileError
 from ._images import read_pictures
 from ._progress import Progress
 
@@ -62,11 +63,28 @@ class Executor(Protocol):
         """The core's answer."""
 
 
+def load_whole(path: str, mmap: bool, progress: Progress) -> dict[str, Any]:
+    """The `contents` and `notes` of a file that stands alone."""
+    stored = _core.load(path, mmap, progress)
+    if stored["is_part"]:
+        raise IndexFileError(f"{path}: this is one shard of a recogniser: name its folder")
+    return stored
+
+
 class Local:
     """A gallery in this process."""
 
     def __init__(self, gallery: _core.Gallery, notes: Notes) -> None:
         self.gallery, self.notes = gallery, notes
+
+    @classmethod
+    def load(cls, path: str, mmap: bool, progress: Progress, *, as_shard: bool = False) -> "Local":
+        stored = _core.load(path, mmap, progress) if as_shard else load_whole(path, mmap, progress)
+        if not isinstance(stored["contents"], _core.Gallery):
+            raise IndexFileError(
+                f"{path}: this is a recogniser, not a plain index: call Recognizer.load, or build with --pixels"
+            )
+        return cls(stored["contents"], stored["notes"])
 
     def copy(self) -> "Local":
         return Local(self.gallery.copy(), self.notes.copy())

@@ -146,7 +146,7 @@ class ImageFolder:
             raise ImageError(f"{link}: the link's target, {os.path.realpath(link)}, is missing. Mend it, or exclude it")
         self.groups: dict[str, list[Path]] = {}
         """Each label's files, with the labels sorted."""
-        pattern = None if label is None else _compiled(label)
+        pattern = None if label is None else compiled_label(label)
         flat = all(path.parent == self.listing.folder for path in self.listing.paths)
         for path in self.listing.paths:
             parts = path.relative_to(self.listing.folder).parts
@@ -155,7 +155,7 @@ class ImageFolder:
             if pattern is None and len(parts) == 1:
                 self.listing.pass_over(path, "not in a label's subfolder")
             else:
-                name = composed(parts[0]) if pattern is None else _label_in(path, pattern)
+                name = composed(parts[0]) if pattern is None else label_in(path, pattern)
                 self.groups.setdefault(name, []).append(path)
         if pattern is None:
             self.listing.pass_over_barren_folders()
@@ -243,14 +243,15 @@ def composed(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def _compiled(label: str) -> re.Pattern[str]:
+def compiled_label(label: str) -> re.Pattern[str]:
     try:
         return re.compile(composed(label))
     except re.error as error:
         raise ValueError(f"the label pattern {label!r} is not a regular expression: {error}") from None
 
 
-def _label_in(path: Path, pattern: re.Pattern[str]) -> str:
+def label_in(path: Path, pattern: re.Pattern[str]) -> str:
+    """The label that `pattern` finds in a file's name."""
     match = pattern.search(composed(path.name))
     if not (match and (name := match[1 if pattern.groups else 0])):
         raise ValueError(

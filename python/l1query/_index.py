@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core, _storage
-from ._arrays import Floats, Labels, as_labels, as_stacks, check_paired, sample_labels
+from ._arrays import Floats, Label, Labels, as_labels, as_stacks, check_paired, sample_labels
 from ._executor import Call, Local, Notes
 from ._progress import Progress
 from ._queries import Searchable
@@ -123,6 +123,10 @@ class Index(Searchable):
         """Remove one subspace or several."""
         self._executor.gallery.remove(as_labels(labels))
 
+    def rename(self, old: Label, new: Label) -> None:
+        """Give a subspace another label, which must not be taken. It keeps its place."""
+        self._executor.gallery.rename(old, new)
+
     def build_sketch(
         self,
         dim: int = 100,
@@ -199,7 +203,7 @@ class Index(Searchable):
     @classmethod
     def load(cls, path: StrPath, mmap: bool = False, *, progress: Progress = None) -> Self:
         """Open a saved index. With `mmap`, a basis is read and checked only when a search needs it."""
-        return cls._around(Local(**_core.Gallery.load(os.fsdecode(path), bool(mmap), progress)))
+        return cls._around(Local.load(os.fsdecode(path), bool(mmap), progress))
 
     def copy(self) -> Self:
         """An independent index. It shares memory with this one, so it is quick to make."""
@@ -227,7 +231,8 @@ class Index(Searchable):
 
     def __setstate__(self, state: bytes | tuple[bytes, dict[str, Any]]) -> None:
         contents, attributes = (state, {}) if isinstance(state, bytes) else state
-        self._executor = Local(**_core.Gallery.from_bytes(contents))
+        stored = _core.from_bytes(contents)
+        self._executor = Local(stored["contents"], stored["notes"])
         self._set_attributes(attributes)
 
     def _attributes(self) -> dict[str, Any]:
@@ -239,6 +244,11 @@ class Index(Searchable):
     def _set_attributes(self, attributes: dict[str, Any]) -> None:
         for name, value in attributes.items():
             object.__setattr__(self, name, value)
+
+
+def index_on(executor: Local) -> Index:
+    """The index whose subspaces are those of `executor`."""
+    return Index._around(executor)
 
 
 def write_draft(index: Index, replacement: _core.Replacement, progress: Progress = None) -> None:

@@ -80,6 +80,15 @@ class Recognition(_Summarised):
     """Shaped like the images, and true where kept."""
     runners_up: Hits
     """The next closest, under the same mask."""
+    misfits: Any = None
+
+    def __getitem__(self, at: int) -> "Recognition":
+        """The result for one image of a batch."""
+        if not isinstance(self.labels, np.ndarray):
+            raise TypeError("this is the result for one image, and not for a batch")
+        scalars = {name: getattr(self, name).item(at) for name in ("labels", "distances", "gaps", "known", "misfits")}
+        others = Hits(self.runners_up.labels[at], self.runners_up.distances[at], self.runners_up.stats)
+        return Recognition(masks=self.masks[at], runners_up=others, **scalars)
 
 
 @dataclass(frozen=True, slots=True)

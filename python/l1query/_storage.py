@@ -32,11 +32,12 @@ _held: dict[tuple[int, str], int | None] = {}
 
 @contextmanager
 def transaction(
-    path: StrPath, like: Iterable[StrPath] = (), tidy: Callable[[], None] = lambda: None
+    path: StrPath, like: Iterable[StrPath] = (), tidy: Callable[[], None] = lambda: None, *, staged: bool = False
 ) -> Iterator[_core.Replacement]:
     """Wait for the other writers of `path`. What the block writes replaces it, unless the block raises.
 
     If the file is new, it gets no more access than any of `like` has. `tidy` runs under the lock, first and last.
+    A `staged` file is only a step towards a change, so the listener does not hear of its commit.
     """
     name = os.fsdecode(path)
     key = threading.get_ident(), os.path.normcase(os.path.realpath(name))
@@ -50,7 +51,8 @@ def transaction(
         tidy()
         try:
             yield replacement
-            listener.committing()
+            if not staged:
+                listener.committing()
             replacement.commit()
         finally:
             # An error would say that nothing has changed, or hide the one that does.

@@ -5,7 +5,7 @@ A figure shows itself as the last value of a notebook cell, and `figure.savefig(
 
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,7 @@ from ._arrays import as_array
 from ._errors import needs_extra
 from ._images import read_pictures
 from ._queries import Searchable
+from ._recognizer import Recognizer, read_source, source_of
 from ._results import Explanation, Recognition
 from ._text import printable
 
@@ -36,27 +37,57 @@ class Figure(matplotlib.figure.Figure):
 
 
 def explanation(
-    index: Searchable,
-    image: ArrayLike,
+    index: Searchable | Recognizer,
+    image: Any,
     who: Recognition | None = None,
     *,
     k: int = 5,
     title: str | None = None,
 ) -> Figure:
-    """Why one image gets its label: the query, its reconstruction, the error, the mask, and the `k` least distances.
+    """Why one image gets its label, with the `k` least distances.
 
-    `who` is `index.recognize(image, k)`, if you have that already.
+    For an index it shows the query, its reconstruction, the error and the mask. For a recogniser it shows the crop, the
+    label's most similar one, and where the label fits badly. `who` is `index.recognize(image, k)`, if you have that.
     """
-    query = as_array(read_pictures(image, index.shape), "image")
-    who = index.recognize(query, k) if who is None else who
+    who = index.recognize(image, k) if who is None else who
     if np.ndim(who.labels):
-        raise ValueError(f"image must be one sample, but it is a batch of shape {query.shape}")
+        raise ValueError(f"image must be one sample, but it is a batch of {len(who.labels)}")
+    figure = Figure(figsize=(12, 3.2), layout="constrained")
+    if not isinstance(index, Recognizer):
+        bars = _draw_fit(figure, index, image, who)
+    elif index.is_plain:
+        bars = _draw_fit(figure, index.index, read_source(index, source_of(image, "image")).value, who)
+    else:
+        bars = _draw_crops(figure, index, image, who)
+    labels = [who.labels, *who.runners_up.labels]
+    _bars(bars, labels, [who.distances, *who.runners_up.distances], [_BLUE if who.known else _RED], "{:,.4g}")
+
+    verdict = _short(who.labels, 40) if who.known else f"unknown, closest to {_short(who.labels, 40)}"
+    heading = f"{verdict}   (misfit {who.misfits:.2f}, gap {who.gaps:.2f}, threshold {index.threshold:.2f})"
+    figure.suptitle(heading if title is None else f"{_short(title, 60)}:  {heading}", parse_math=False)
+    return figure
+
+
+def _draw_crops(figure: Figure, people: Recognizer, image: Any, who: Recognition) -> Axes:
+    """Returns the panel for the distances."""
+    (crop, errors), kept = people.compare(image, who.labels), people.crops(who.labels)
+    nearest = kept[np.abs(kept - crop).sum(axis=(1, 2)).argmin()]
+    *panels, bars = figure.subplots(1, 4, width_ratios=[1, 1, 1, 1.3])
+    _show(panels[0], crop, "query", 0, crop.max())
+    _show(panels[1], nearest, "the label's most similar image", 0, nearest.max())
+    _show(panels[2], errors, "what the label leaves unexplained", 0, 1, "magma")
+    bars.set_title("misfit", fontsize=10)
+    return cast(Axes, bars)
+
+
+def _draw_fit(figure: Figure, index: Searchable, image: ArrayLike, who: Recognition) -> Axes:
+    """Returns the panel for the distances."""
+    query = as_array(read_pictures(image, index.shape), "image")
     fit: Explanation = index.explain(query, who.labels, mask=who.masks)
     query, mask = query.reshape(index.shape or -1), who.masks.reshape(index.shape or -1)
     reconstruction, error = fit.reconstruction.reshape(query.shape), np.abs(fit.residual).reshape(query.shape)
     low, high = min(0.0, float(np.nanmin(query))), float(np.nanmax(query))
 
-    figure = Figure(figsize=(12, 3.2), layout="constrained")
     *panels, bars = figure.subplots(1, 5, width_ratios=[1, 1, 1, 1, 1.3])
     _show(panels[0], query, "query", low, high)
     _show(panels[1], reconstruction, "reconstruction", low, high)
@@ -66,14 +97,8 @@ def explanation(
         panels[3].set_facecolor(_RED)
     else:
         panels[3].set_title(f"mask: {1 - mask.mean():.0%} hidden", fontsize=10)
-    labels = [who.labels, *who.runners_up.labels]
-    _bars(bars, labels, [who.distances, *who.runners_up.distances], [_BLUE if who.known else _RED], "{:,.4g}")
     bars.set_title("ℓ¹ distance over the kept part", fontsize=10)
-
-    verdict = _short(who.labels, 40) if who.known else f"unknown, closest to {_short(who.labels, 40)}"
-    heading = f"{verdict}   (gap {who.gaps:.2f}, threshold {index.threshold:.2f})"
-    figure.suptitle(heading if title is None else f"{_short(title, 60)}:  {heading}", parse_math=False)
-    return figure
+    return cast(Axes, bars)
 
 
 def accuracy(results: Mapping[str, tuple[float, float]], title: str = "") -> Figure:

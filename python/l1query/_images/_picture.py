@@ -57,6 +57,13 @@ class Picture(NamedTuple):
         return _as_levels(levels, np.dtype(np.float32 if self.white > 255 else np.uint8))
 
 
+def grey_of(array: NDArray[Any]) -> Levels:
+    """A picture from the caller as (H, W). Transparency is only read in uint8."""
+    if array.ndim == 2 or array.shape[2] == 1:
+        return array.reshape(array.shape[:2])
+    return Picture(array).levels(False, None) if array.dtype == np.uint8 else _grey(array)
+
+
 def _as_levels(values: NDArray[Any], dtype: np.dtype[Any]) -> Levels:
     levels: Levels = np.clip(np.rint(values) if dtype == np.uint8 else values, 0, 255)
     return levels.astype(dtype, copy=False)
@@ -103,12 +110,12 @@ def check_extent(sides: tuple[int, int], count: int = 1, parts: str = "frames") 
         raise RefusedError(f"has {count:,} {parts}, and none is the main one. Save each one you want as a file")
 
 
-def checked_size(size: Size) -> Size:
+def checked_size(size: Size, name: str = "shape") -> Size:
     """A size that a caller asks for."""
     try:
         height, width = map(operator.index, size)
     except (TypeError, ValueError):
-        raise ValueError(f"shape must be (height, width), not {size!r}") from None
+        raise ValueError(f"{name} must be (height, width), not {size!r}") from None
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"cannot scale to {width}x{height}: a size must have from 1 to {MAX_PIXELS:,} pixels")
     return height, width

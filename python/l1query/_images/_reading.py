@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
 Source: TypeAlias = "str | os.PathLike[str] | Image"
+_S = TypeVar("_S")
 _T = TypeVar("_T")
 
 
@@ -37,7 +38,7 @@ def read_image(path: Source, color: bool = False, *, shape: Size | None = None) 
     size = None if shape is None else checked_size(shape)
     if isinstance(path, str | os.PathLike):
         return _from_file(Path(os.fsdecode(path)), color, size).levels(color, size)
-    if _is_pillow(path):
+    if is_pillow(path):
         return _from_image(path, color).levels(color, size)
     raise TypeError(f"path must be a path or a Pillow image, not {type(path).__name__}")
 
@@ -51,6 +52,12 @@ def read_fitted(path: Path, size: Size | None, *, stretch: bool) -> Levels:
             "Crop it to those proportions, or build the gallery with --size"
         )
     return picture.levels(False, size)
+
+
+def read_reduced(path: Path, enough: Size) -> tuple[Levels, Size]:
+    """Grey levels, which the decoder may have reduced as far as still covers `enough`, and the full size."""
+    picture = _from_file(path, False, enough)
+    return picture.levels(False, None), picture.size
 
 
 def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
@@ -68,7 +75,7 @@ def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
         color = any(map(is_colored, images))
 
     def read(part: Any) -> Any:
-        if _is_pillow(part):
+        if is_pillow(part):
             return read_image(part, color) if has_levels(part) else np.asarray(part)
         return list(map(read, part)) if isinstance(part, list | tuple) else part
 
@@ -76,7 +83,7 @@ def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
 
 
 def pillow_images(value: object) -> list[Any]:
-    if _is_pillow(value):
+    if is_pillow(value):
         return [value]
     # A list of numbers is not gone through.
     if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
@@ -84,7 +91,7 @@ def pillow_images(value: object) -> list[Any]:
     return []
 
 
-def _is_pillow(value: object) -> "TypeGuard[Image]":
+def is_pillow(value: object) -> "TypeGuard[Image]":
     # There can be none before Pillow is imported.
     return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
@@ -148,7 +155,7 @@ def _same_proportions(size: Size, other: Size) -> bool:
     return 2 * abs(height * large_width - width * large_height) <= large_height + large_width
 
 
-def in_parallel(task: Callable[[Path], _T], paths: Sequence[Path], threads: int | None) -> Iterator[_T]:
+def in_parallel(task: Callable[[_S], _T], paths: Sequence[_S], threads: int | None) -> Iterator[_T]:
     """`task` on each path, in order. The libraries decode without the GIL."""
     from concurrent.futures import ThreadPoolExecutor
 

@@ -1,0 +1,74 @@
+"""What a recogniser says of its gallery."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from .._text import counted
+
+
+@dataclass(frozen=True, slots=True)
+class SetAside:
+    """An image that is not used."""
+
+    name: str
+    """Its path as it was given, or its place, as in `images[3]`."""
+    label: int | str
+    """What it was filed under."""
+    reason: Literal["blank", "duplicate", "misfiled"]
+    other: int | str | None
+    """The label that it looks like, or that its twin has."""
+    twin: str | None
+    """The name of the image that it is a copy of."""
+
+    def __str__(self) -> str:
+        cause = {
+            "blank": "it is blank, or mostly noise",
+            "duplicate": f"it is a copy of {self.twin}",
+            "misfiled": f"it is filed under {self.label!r}, but looks like {self.other!r}",
+        }
+        return f"{self.name}: {cause[self.reason]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The state of a recogniser's gallery. Printing it gives sentences."""
+
+    images: int | None
+    """The images in use, or None for a plain index, which keeps none."""
+    false_accept: float | None = None
+    """The share of strangers that it may let in."""
+    strangers_known: float | None = None
+    """The share that it expects to let in, or None if the images are too few to tell."""
+    members_known: float | None = None
+    """The share of members' new images that it expects to name and know, or None likewise."""
+    set_aside: tuple[SetAside, ...] = ()
+    confused: tuple[tuple[int | str, int | str], ...] = ()
+    """Pairs of labels that it cannot tell apart, as one person under two names."""
+
+    def expectations(self) -> list[str]:
+        """A sentence on strangers, and one on members."""
+        if self.false_accept is None:
+            return ["A plain index keeps no images, so it cannot tell how many strangers or members will be known"]
+        strangers = f"Strangers let in: at most {100 * self.false_accept:g}% asked, and "
+        return [
+            strangers + _estimate(self.strangers_known, "five labels, or images of strangers"),
+            "Members known: " + _estimate(self.members_known, "20 images in labels that have two or more"),
+        ]
+
+    def doubts(self) -> list[str]:
+        """A sentence on each pair of labels that it confuses."""
+        return [
+            f"{one!r} and {other!r} look alike, so neither may be known. Are they one?" for one, other in self.confused
+        ]
+
+    def sentences(self) -> list[str]:
+        """All that it has to say."""
+        lines = [] if self.images is None else [f"{counted(self.images, 'image')} in use"]
+        return [*lines, *self.expectations(), *(f"Set aside {note}" for note in self.set_aside), *self.doubts()]
+
+    def __str__(self) -> str:
+        return "\n".join(self.sentences())
+
+
+def _estimate(share: float | None, needed: str) -> str:
+    return f"too few images to tell; that takes at least {needed}" if share is None else f"about {share:.1%} expected"
