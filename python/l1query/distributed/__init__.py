@@ -7,7 +7,17 @@ with needs_extra("dask", "dask[array,distributed]"):
 
 from ._building import build_shards, write_shards
 from ._cluster import local_client
-from ._manifest import is_taken
+from ._manifest import holds_recognizer, is_taken
+from ._recognizer import ShardedRecognizer, write_recognizer_shards
 from ._sharded import ShardedIndex
 
-__all__ = ["ShardedIndex", "build_shards", "is_taken", "local_client", "write_shards"]
+__all__ = [
+    "ShardedIndex",
+    "ShardedRecognizer",
+    "build_shards",
+    "holds_recognizer",
+    "is_taken",
+    "local_client",
+    "write_recognizer_shards",
+    "write_shards",
+]

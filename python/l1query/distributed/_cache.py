@@ -59,7 +59,7 @@ def open_shard(path: str, stamp: Stamp) -> Local:
     try:
         if opened is None or opened.stamp != stamp:
             forget([path])
-            opened = _Opened(stamp, Local(**_core.Gallery.load(path, True, None)), _core.is_remote(path))
+            opened = _Opened(stamp, Local.load(path, True, None, as_shard=True), _core.is_remote(path))
         current = stamp_of(path) == stamp
     except FileNotFoundError:
         current = False

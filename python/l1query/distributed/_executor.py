@@ -131,6 +131,11 @@ class DaskExecutor:
     def _list_shards(self) -> None:
         if self.folder is not None:
             manifest, saved = Manifest.read(self.folder), self._saved_threshold
+            if manifest.has_roster:
+                raise ValueError(
+                    f"{self.folder} holds a recogniser, not a plain index: call ShardedRecognizer.load, "
+                    "or build with --pixels"
+                )
             paths = [str(self.folder / name) for name in manifest.shards]
             # A threshold that the caller set stays until the folder has a new one, for new shards or the same.
             renewed = manifest.threshold is not None and (self.paths != paths or manifest.threshold != saved)

@@ -13,6 +13,8 @@ from .._errors import IndexFileError
 from . import _staging
 
 NAME = "gallery.json"
+# How the name of a recogniser's first file starts. It has all but the subspaces.
+ROSTER = "roster"
 
 
 @dataclass
@@ -51,8 +53,18 @@ class Manifest:
         except (ValueError, KeyError, TypeError) as error:
             raise IndexFileError(f"{path}: the list of shards is damaged ({error!r})") from None
 
+    @property
+    def has_roster(self) -> bool:
+        """Whether the gallery is a recogniser's."""
+        return bool(self.shards and re.fullmatch(rf"{ROSTER}(-[0-9a-f]{{8}})?\.l1q", self.shards[0]))
+
     def write(self, replacement: _core.Replacement) -> None:
         replacement.write(json.dumps(vars(self), indent=2).encode())
+
+
+def holds_recognizer(folder: Path) -> bool:
+    """Whether the shards in `folder` are those of a recogniser, and not of a plain index."""
+    return Manifest.read(folder).has_roster
 
 
 def is_taken(folder: Path) -> bool:
