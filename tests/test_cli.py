@@ -19,7 +19,7 @@ def built(views, tmp_path_factory):
     write_folder(folder / "gallery", views[:8, :14])
     write_folder(folder / "queries", views[:10, 14:16])
     (folder / "gallery" / "obj00" / "notes.txt").write_text("hello")
-    result = command("build", "gallery", "-o", "index.l1q", cwd=folder)
+    result = command("build", "gallery", "-o", "index.l1q", "--pixels", cwd=folder)
     assert result.stdout == ""
     assert all(text in result.stderr for text in ("112 images of 40x40 with 8 labels", "notes.txt", "Calibrated"))
     return folder
@@ -107,7 +107,10 @@ def test_add_remove_info_and_tune(here):
 
 
 def test_evaluate(here):
-    assert [(row["method"], row["queries"]) for row in records("evaluate", "gallery")] == [("l1", 56), ("l2", 56)]
+    assert [(row["method"], row["queries"]) for row in records("evaluate", "gallery", "--pixels")] == [
+        ("l1", 56),
+        ("l2", 56),
+    ]
     options = [
         "--queries",
         "queries",
@@ -142,7 +145,7 @@ def test_demo(tmp_path):
         ("build nowhere -o new.l1q", 1, "nowhere: No such file"),
         ("build gallery -o no/new.l1q", 1, "does not exist"),
         ("build gallery -o new.l1q --size 40", 1, "WIDTHxHEIGHT"),
-        ("build gallery -o new.l1q --size 2x2", 1, "fills the whole space"),
+        ("build gallery -o new.l1q --size 2x2 --pixels", 1, "fills the whole space"),
         ("build gallery -o new.l1q --rank 0", 2, "--rank"),
         ("build gallery/obj00 -o new.l1q", 1, "--label"),
         ("build gallery", 2, "--output"),
@@ -218,7 +221,7 @@ def test_bars_appear_on_a_terminal(here):
 
 def test_version_and_help():
     assert command("--version").stdout == f"l1query {l1query.__version__}\n"
-    for name in ("build", "identify", "evaluate", "add", "remove", "info", "tune", "demo"):
+    for name in ("build", "identify", "evaluate", "add", "remove", "rename", "calibrate", "info", "tune", "demo"):
         assert f"  l1query {name}" in command(name, "--help").stdout.split("Example")[1]
 
 

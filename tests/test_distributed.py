@@ -196,11 +196,12 @@ def scheduler():
         yield ["--scheduler", cluster.scheduler_address]
 
 
-def test_the_command(scheduler, views, tmp_path):
+@pytest.mark.parametrize("kind", [[], ["--pixels"]])
+def test_the_command(scheduler, views, tmp_path, kind):
     write_folder(tmp_path / "photos", views[:6, :8])
     write_folder(tmp_path / "queries", views[:8, 15:16])
-    command("build", "photos", "-o", "one.l1q", cwd=tmp_path)
-    command("build", "photos", "-o", "shards", "--shards", 3, *scheduler, cwd=tmp_path)
+    command("build", "photos", "-o", "one.l1q", *kind, cwd=tmp_path)
+    command("build", "photos", "-o", "shards", *kind, "--shards", 3, *scheduler, cwd=tmp_path)
     expected = command("identify", "one.l1q", "queries", "--json", cwd=tmp_path).stdout
     for options in (scheduler, []):
         result = command("identify", "shards", "queries", "--json", *options, cwd=tmp_path)

@@ -55,5 +55,8 @@ def test_strangers(yale):
 
 def test_the_command(data, tmp_path):
     result = command("evaluate", data / "CroppedYale", "--exclude", "*Ambient*")
-    assert [line.split()[:2] for line in result.stdout.splitlines()[1:]] == [["l1", "1187/1205"], ["l2", "1176/1205"]]
-    assert "28 of 640x480" in command("build", data / "CroppedYale", "-o", tmp_path / "index", status=1).stderr
+    right = dict(line.split()[:2] for line in result.stdout.splitlines()[1:4])
+    assert (right["l1"], right["l2"], int(right["recognizer"][:4]) >= 1200) == ("1187/1205", "1176/1205", True)
+    assert (
+        "28 of 640x480" in command("build", data / "CroppedYale", "-o", tmp_path / "index", "--pixels", status=1).stderr
+    )

@@ -80,7 +80,7 @@ def test_a_kill_at_every_step_of_a_build(client, photos, folder, monkeypatch, fi
     outcomes = set()
     for step in itertools.count(1):
         output = folder.with_name(f"new-{step}") if first else folder
-        line = ["build", photos, "-o", output, "--shards", 2, "--scheduler", client.scheduler.address]
+        line = ["build", photos, "-o", output, "--pixels", "--shards", 2, "--scheduler", client.scheduler.address]
         on_share(monkeypatch, KILL_IN=output, KILL_AT=step)
         with start_python(code, *line, *([] if first else ["--force"])) as process:
             if process.wait(120) == 0:
@@ -113,7 +113,9 @@ def test_ctrl_c_leaves_the_old_gallery(client, photos, folder, moment):
         l1query.cli.main()
     """
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
-    with start_python(code, "build", photos, "-o", folder, "--shards", 3, "--force", "--threads", 2) as process:
+    with start_python(
+        code, "build", photos, "-o", folder, "--pixels", "--shards", 3, "--force", "--threads", 2
+    ) as process:
         reached = {
             "starting": lambda: len(psutil.Process(process.pid).children()) >= 3,
             "building": (folder / ".l1query-build").exists,

@@ -9,18 +9,20 @@ import typer
 
 from .._core import __version__
 from .._errors import SolverError
-from . import _demo, _evaluate, _identify, _manage, _process
+from . import _build, _demo, _evaluate, _identify, _info, _manage, _process
 from ._output import describe, discard, say
 
 # Plain help, because loading rich would take longer than all the rest of `--help`.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]})
 for _command in (
-    _manage.build,
+    _build.build,
     _identify.identify,
     _evaluate.evaluate,
     _manage.add,
     _manage.remove,
-    _manage.info,
+    _manage.rename,
+    _manage.calibrate,
+    _info.info,
     _manage.tune,
     _demo.demo,
 ):

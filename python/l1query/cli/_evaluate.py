@@ -13,7 +13,11 @@ from numpy.typing import NDArray
 
 from .._baseline import L2Scan
 from .._enrolment import enrol
+from .._executor import Call
+from .._folders import ImageFolder
 from .._index import Index
+from .._recognizer import Recognizer, enrolled, source_of
+from .._results import Recognition
 from .._synthetic import add_block, add_noise
 from .._text import counted
 from . import _options as options
@@ -49,6 +53,43 @@ class Score:
         return self.right / self.queries, self.seconds / self.queries
 
 
+class Door:
+    """A recogniser, and what it has decided."""
+
+    def __init__(
+        self, source: ImageFolder, groups: Mapping[str, Any], false_accept: float, threads: int | None
+    ) -> None:
+        sources = [source_of(path) for paths in groups.values() for path in paths]
+        labels = [name for name, paths in groups.items() for _ in paths]
+        with bar("enrolling") as report:
+            size = source.shape if source.scaled else None
+            self._people = enrolled(Recognizer, sources, labels, size, false_accept, Call(threads, report))
+        for note in self._people.report.set_aside:
+            say(f"Set aside {note}")
+        self._threads = threads
+        self._answers: list[Recognition] = []
+
+    def name(self, query: NDArray[Any]) -> Any:
+        self._answers.append(who := self._people.recognize(query, threads=self._threads))
+        return who.labels
+
+    def decisions(self, members: Mapping[Any, NDArray[Any]], strangers: Mapping[Any, NDArray[Any]]) -> dict[str, int]:
+        """The counts for `members`, which `name` has been given in order, and for strangers."""
+        truth, labels = [str(name) for name, batch in members.items() for _ in batch], self._people.labels
+        let_in: list[bool] = []
+        for name, batch in (strangers or members).items():
+            if len(others := labels[labels != str(name)]):
+                let_in.extend(self._people.recognize(batch, among=others, threads=self._threads).known)
+        return {
+            "members_refused": sum(not who.known for who in self._answers),
+            "members_mistaken": sum(
+                who.known and who.labels != name for who, name in zip(self._answers, truth, strict=True)
+            ),
+            "strangers_let_in": int(sum(let_in)),
+            "strangers": len(let_in),
+        }
+
+
 def _share(help: str) -> Any:
     return typer.Option(min=0, max=1, metavar="SHARE", help=help)
 
@@ -65,6 +106,8 @@ def evaluate(
     label: options.LabelPattern = None,
     noise: Annotated[float, _share("Replace this share of each query's pixels at random.")] = 0,
     block: Annotated[float, _share("Cover this share of each query with a square.")] = 0,
+    pixels: Annotated[bool, typer.Option("--pixels", help="Leave out the recogniser.")] = False,
+    false_accept: Annotated[float, options.false_accept()] = 0.05,
     method: Annotated[
         list[Method] | None, typer.Option(help="A method to add to exact l1 and l2. May be repeated.")
     ] = None,
@@ -76,7 +119,10 @@ def evaluate(
     as_json: options.Json = False,
     threads: options.Threads = None,
 ) -> None:
-    """Measure accuracy and time, for l1 and for l2.
+    """Measure accuracy and time: of l1 and l2 on grey levels, and for a folder of the recogniser.
+
+    It also reports the members that the recogniser refuses, and the strangers that it lets in. Those are the labels of
+    --queries that the gallery lacks. If there are none, each query plays one, with its own label left out.
 
     \b
     Examples:
@@ -90,25 +136,27 @@ def evaluate(
         options.check_output(plot)
     source: Any = open_samples(gallery, options.parse_size(size), exclude, label)
     query_source: Any = source if queries is None else open_like(queries, source.shape, source.scaled, exclude, label)
-    enrolled, asked = source.groups, query_source.groups
+    members, asked = source.groups, query_source.groups
     if queries is None:
-        enrolled = {name: items[::2] for name, items in source.groups.items()}
+        members = {name: items[::2] for name, items in source.groups.items()}
         asked = {name: items[1::2] for name, items in source.groups.items() if items[1:]}
-    known = set(map(str, enrolled))
-    if strangers := [name for name in asked if str(name) not in known]:
+    known = set(map(str, members))
+    strangers = {name: asked[name] for name in asked if str(name) not in known}
+    asked = {name: items for name, items in asked.items() if name not in strangers}
+    with_recognizer = isinstance(source, ImageFolder) and not pixels
+    if strangers and not with_recognizer:
         names = ", ".join(map(str, strangers))
         say(f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks: {names}")
-        asked = {name: items for name, items in asked.items() if str(name) in known}
     if not asked:
         raise ValueError("there are no queries: a label needs two images, or images in --queries too")
 
     index = Index([])
     with bar("building") as report:
-        enrol(index, source, enrolled, rank, threads, report)
+        enrol(index, source, members, rank, threads, report)
     report_skipped(source)
     if query_source is not source:
         report_skipped(query_source)
-    say(f"Gallery: {summary(enrolled, source.shape)}. Queries: {sum(map(len, asked.values())):,}")
+    say(f"Gallery: {summary(members, source.shape)}. Queries: {sum(map(len, asked.values())):,}")
     scores = {"l1": Score(lambda query: index.nearest(query, threads=threads)), "l2": Score(L2Scan(index).nearest)}
     if Method.cauchy in (method or ()):
         index.build_sketch(dim, trials, seed, candidates=candidates, threads=threads)
@@ -117,14 +165,22 @@ def evaluate(
         scores["recognize"] = Score(lambda query: index.recognize(query, threads=threads).labels)
 
     rng = np.random.default_rng(seed)
-    with bar("reading") as report:
+
+    def damaged(groups: Mapping[Any, Any]) -> dict[Any, NDArray[Any]]:
         batches = {}
-        for name, items in asked.items():
-            batch = query_source.read(items, threads)
-            batch = add_block(batch, block, rng) if block else batch
-            batches[name] = add_noise(batch, noise, rng) if noise else batch
-            if report:
-                report(len(batches), len(asked))
+        with bar("reading") as report:
+            for name, items in groups.items():
+                batch = query_source.read(items, threads)
+                batch = add_block(batch, block, rng) if block else batch
+                batches[name] = add_noise(batch, noise, rng) if noise else batch
+                if report:
+                    report(len(batches), len(groups))
+        return batches
+
+    batches, door = damaged(asked), None
+    if with_recognizer:
+        door = Door(source, members, false_accept, threads)
+        scores["recognizer"] = Score(door.name)
     # One method at a time: NumPy's threads keep spinning after a product, and would slow the next.
     for title in sorted(scores, key=lambda title: title == "l2"):
         with bar(title) as report:
@@ -133,7 +189,8 @@ def evaluate(
                 if report:
                     report(done, len(batches))
 
-    _print_scores(scores, as_json)
+    decisions = {} if door is None else door.decisions(batches, damaged(strangers))
+    _print_scores(scores, decisions, as_json)
     if plot:
         damage = [f"{share:.0%} {kind}" for kind, share in (("noise", noise), ("block", block)) if share]
         means = {title: score.means() for title, score in scores.items()}
@@ -141,7 +198,7 @@ def evaluate(
         say(f"Wrote {plot}")
 
 
-def _print_scores(scores: Mapping[str, Score], as_json: bool) -> None:
+def _print_scores(scores: Mapping[str, Score], decisions: Mapping[str, int], as_json: bool) -> None:
     rows = []
     for title, score in scores.items():
         share, seconds = score.means()
@@ -153,8 +210,16 @@ def _print_scores(scores: Mapping[str, Score], as_json: bool) -> None:
                     "queries": score.queries,
                     "accuracy": share,
                     "seconds_per_query": seconds,
+                    **(decisions if title == "recognizer" else {}),
                 }
             )
         else:
             rows.append([title, f"{score.right}/{score.queries}", f"{share:.1%}", f"{1e3 * seconds:.3f} ms"])
     Table("method", "right", "accuracy", "time per query", numeric=["right", "accuracy", "time per query"]).print(rows)
+    if decisions and not as_json:
+        for what, count, total in [
+            ("members refused", decisions["members_refused"], scores["recognizer"].queries),
+            ("members known as another", decisions["members_mistaken"], scores["recognizer"].queries),
+            ("strangers let in", decisions["strangers_let_in"], decisions["strangers"]),
+        ]:
+            print(f"{what}: " + (f"{count}/{total}, {count / total:.1%}" if total else "there are none to try"))

@@ -1,31 +1,27 @@
-"""What the commands read: galleries and queries."""
+"""What the commands read: labelled samples."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core
 from .._arrays import as_array, sample_labels
 from .._errors import ImageError
-from .._folders import NOT_AN_IMAGE, ImageFolder, Listing
-from .._images import Size, in_parallel, read_fitted
+from .._folders import ImageFolder, Listing, compiled_label, composed, label_in
+from .._images import Size
+from .._recognizer import Recognizer, Source, as_sources, source_of
 from .._text import counted
-from ._output import describe, report_passed_over, say, show_samples
-
-# Queries held at a time, in number and in values.
-_BATCH = 64
-_BATCH_VALUES = 1 << 24
+from ._output import report_passed_over, show_samples
 
 
-def _is_array_file(path: Path) -> bool:
+def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz") and not path.is_dir()
 
 
-def _read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def read_arrays(path: Path) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """The samples in a .npy or .npz file, and the labels if it has them."""
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -49,7 +45,7 @@ class ArraySamples:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        samples, labels = _read_arrays(path)
+        samples, labels = read_arrays(path)
         if samples.ndim < (3 if labels is None else 2) or samples.size == 0:
             raise ValueError(
                 f"{path}: a gallery is a .npz of samples X and labels y, or one array of shape "
@@ -73,10 +69,13 @@ class ArraySamples:
             self.groups[name].append(at)
         self._samples, self.shape = samples, samples.shape[1:]
 
+    def source(self, item: int) -> Source:
+        return Source(f"{self._path}[{item}]", self._samples[item])
+
     def read(self, items: Sequence[int], threads: int | None = None) -> NDArray[Any]:
         samples: NDArray[Any] = self._samples[list(items)]
         for item, sample in zip(items, samples, strict=True):
-            _check_finite(sample, f"{self._path}[{item}]")
+            check_finite(sample, f"{self._path}[{item}]")
         return samples
 
 
@@ -84,7 +83,7 @@ def open_samples(
     path: Path, size: Size | None, exclude: list[str] | None, label: str | None, **settings: bool
 ) -> ImageFolder | ArraySamples:
     """List a gallery."""
-    if not _is_array_file(path):
+    if not is_array_file(path):
         return ImageFolder(path, size, exclude, label, **settings)
     if size or exclude or label:
         raise ValueError(f"--size, --exclude and --label are for folders of images, and {path} is an array")
@@ -101,8 +100,59 @@ def open_like(
     own_label: bool = False,
 ) -> ImageFolder | ArraySamples:
     """List more labelled samples for a gallery of `shape`. Images are sized as queries are."""
-    size = None if shape is None or _is_array_file(path) else _image_size(shape, path)
+    size = None if shape is None or is_array_file(path) else image_size(shape, path)
     return open_samples(path, size, exclude, label, stretch=scaled, own_label=own_label)
+
+
+def is_gallery(path: Path) -> bool:
+    """Whether `path` holds samples with their labels, and is not one image."""
+    return path.is_dir() or is_array_file(path)
+
+
+def labelled_sources(samples: ImageFolder | ArraySamples) -> tuple[list[Source], list[Any]]:
+    """Each sample as a photograph, and its label."""
+    read: Callable[[Any], Source] = source_of if isinstance(samples, ImageFolder) else samples.source
+    sources = [read(item) for items in samples.groups.values() for item in items]
+    return sources, [label for label, items in samples.groups.items() for _ in items]
+
+
+def gather_sources(
+    paths: Sequence[Path], people: Recognizer, name: str | None, exclude: list[str] | None, label: str | None
+) -> tuple[list[Source], list[Any]]:
+    """The photographs that `paths` name, and the label of each."""
+    sources: list[Source] = []
+    labels: list[Any] = []
+    for path in paths:
+        if name is not None and is_gallery(path):
+            sources += _all_in(path, exclude)
+            labels += [name] * (len(sources) - len(labels))
+        elif is_gallery(path):
+            more, theirs = labelled_sources(samples := open_samples(path, None, exclude, label, own_label=True))
+            report_skipped(samples)
+            sources, labels = sources + more, labels + theirs
+        else:
+            path.stat()
+            sources.append(source_of(path))
+            labels.append(name or (label_in(path, compiled_label(label)) if label else _label_by_folder(path, people)))
+    return sources, labels
+
+
+def _all_in(path: Path, exclude: list[str] | None) -> list[Source]:
+    if is_array_file(path):
+        return as_sources(read_arrays(path)[0], str(path))[0]
+    listing = Listing(path, exclude)
+    if not listing.paths:
+        raise ValueError(f"{path}: no images found")
+    report_passed_over(listing.passed_over)
+    return list(map(source_of, listing.paths))
+
+
+def _label_by_folder(path: Path, people: Recognizer) -> str:
+    # Only an old label, or a download would make a person called Downloads.
+    folder = composed(Path(os.path.abspath(path)).parent.name)
+    if folder not in people and not (folder.isdecimal() and int(folder) in people):
+        raise ValueError(f"{path}: say who this is, with --name LABEL")
+    return folder
 
 
 def report_skipped(source: ImageFolder | ArraySamples) -> None:
@@ -115,7 +165,7 @@ def summary(groups: Mapping[Any, Sequence[Any]], shape: Sequence[int]) -> str:
     return f"{show_samples(sum(map(len, groups.values())), shape)} with {counted(len(groups), 'label')}"
 
 
-def _image_size(shape: tuple[int, ...], path: Path) -> Size:
+def image_size(shape: tuple[int, ...], path: Path) -> Size:
     if len(shape) != 2:
         raise ImageError(
             f"{path}: the index holds arrays of shape {shape}, not grey images; give it .npy or .npz files"
@@ -123,89 +173,7 @@ def _image_size(shape: tuple[int, ...], path: Path) -> Size:
     return shape[0], shape[1]
 
 
-def _check_finite(sample: NDArray[Any], name: str) -> None:
+def check_finite(sample: NDArray[Any], name: str) -> None:
     if sample.dtype.kind == "f" and not np.isfinite(sample).all():
         place = np.argwhere(~np.isfinite(sample))[0].tolist()
         raise ValueError(f"{name}: the value at {place} is {sample[tuple(place)]}; every value must be finite")
-
-
-class Query(NamedTuple):
-    name: str
-    values: NDArray[Any]
-
-
-class QueryFiles:
-    """The queries that some paths name, read a batch at a time. One that cannot be read is reported and counted."""
-
-    def __init__(self, paths: Sequence[Path], shape: tuple[int, ...], scaled: bool, exclude: list[str] | None) -> None:
-        self._shape, self._scaled = shape, scaled
-        self.failures = 0
-        self.files: list[Path] = []
-        for path in paths:
-            if not path.is_dir():
-                self.files.append(path)
-                continue
-            listing = Listing(path, exclude)
-            arrays = [file for file in listing.passed_over.get(NOT_AN_IMAGE, ()) if _is_array_file(file)]
-            self.files += sorted(listing.paths + arrays)
-            skipped = {
-                reason: [file for file in files if file not in arrays] for reason, files in listing.passed_over.items()
-            }
-            report_passed_over({reason: files for reason, files in skipped.items() if files})
-            if not listing.paths and not arrays:
-                self._fail(ValueError(f"{path}: no images found"))
-
-    def batches(self, threads: int | None) -> Iterator[tuple[int, list[Query]]]:
-        """Each batch, after the number of files begun."""
-        size, batch = max(1, min(_BATCH, _BATCH_VALUES // math.prod(self._shape))), []
-        for start in range(0, len(self.files), size):
-            files = self.files[start : start + size]
-            images = list(in_parallel(self._image, files, threads))
-            for number, (path, image) in enumerate(zip(files, images, strict=True), start + 1):
-                for query in self._queries(path, image):
-                    batch.append(query)
-                    if len(batch) == size:
-                        yield number, batch
-                        batch = []
-        if batch:
-            yield len(self.files), batch
-
-    def _image(self, path: Path) -> NDArray[Any] | ImageError | None:
-        try:
-            return (
-                None
-                if _is_array_file(path)
-                else read_fitted(path, _image_size(self._shape, path), stretch=self._scaled)
-            )
-        except ImageError as error:
-            return error
-
-    def _queries(self, path: Path, image: NDArray[Any] | ImageError | None) -> Iterator[Query]:
-        if isinstance(image, ImageError):
-            self._fail(image)
-        elif image is not None:
-            yield Query(str(path), image)
-        else:
-            for query in self._array_queries(path):
-                try:
-                    _check_finite(query.values, query.name)
-                except ValueError as error:
-                    self._fail(error)
-                else:
-                    yield query
-
-    def _array_queries(self, path: Path) -> Iterator[Query]:
-        try:
-            array, _ = _read_arrays(path)
-            count = _core.batch_length(array.shape, self._shape, str(path))
-        except (ValueError, TypeError, OSError) as error:
-            self._fail(error)
-            return
-        if count is None:
-            yield Query(str(path), array.reshape(self._shape))
-        for at in range(count or 0):
-            yield Query(f"{path}[{at}]", array[at].reshape(self._shape))
-
-    def _fail(self, error: Exception) -> None:
-        say(f"error: {describe(error)}")
-        self.failures += 1

@@ -5,12 +5,12 @@ import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._index import Index
 from .._queries import Searchable
+from .._recognizer import Recognizer
 from ._output import say
 
 if TYPE_CHECKING:
@@ -57,16 +57,35 @@ def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"
 
 
 @contextmanager
-def open_index(path: Path, scheduler: str | None, threads: int | None) -> Iterator[Searchable]:
-    """An index file, mapped, or a folder of shards on a cluster."""
-    if not path.is_dir() and scheduler is None:
-        yield Index.load(path, mmap=True)
+def open_gallery(path: Path, scheduler: str | None, threads: int | None) -> Iterator[Searchable | Recognizer]:
+    """A recogniser or a plain index: a file, mapped, or a folder of shards."""
+    single = None if path.is_dir() else Recognizer.load(path, mmap=True)
+    if single is not None and (scheduler is None or not single.is_plain):
+        yield single.index if single.is_plain else single
         return
-    from ..distributed import ShardedIndex
+    from ..distributed import ShardedIndex, ShardedRecognizer, holds_recognizer
 
-    with ExitStack() as cleanup:
-        client = cleanup.enter_context(dask_client(scheduler, threads))
-        index = cleanup.enter_context(ShardedIndex(path, client))
-        if not path.is_dir() and (single := Index.load(path, mmap=True)).calibrated:
-            index.threshold = single.threshold
-        yield index
+    is_recognizer = single is None and holds_recognizer(path)
+    if is_recognizer and scheduler is None:
+        # This process maps the shards, which is quicker than a local cluster.
+        yield ShardedRecognizer.load(path)
+        return
+    with dask_client(scheduler, threads) as client:
+        if is_recognizer:
+            yield ShardedRecognizer.load(path, client=client)
+            return
+        with ShardedIndex(path, client) as index:
+            if single is not None and single.index.calibrated:
+                index.threshold = single.threshold
+            yield index
+
+
+def edit(path: Path) -> AbstractContextManager[Recognizer]:
+    """A transaction on a file of either kind, or on a recogniser's folder."""
+    if not path.is_dir():
+        return Recognizer.edit(path)
+    from ..distributed import ShardedRecognizer, holds_recognizer
+
+    if not holds_recognizer(path):
+        raise ValueError(f"{path} is a folder, and not a recogniser's: name one index file, or one shard")
+    return ShardedRecognizer.edit(path)

@@ -5,14 +5,14 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from .._images import Size
 
 
-def _expanded(paths: list[Path]) -> list[Path]:
+def expanded(paths: list[Path]) -> list[Path]:
     """The files that patterns such as *.png stand for. Elsewhere than on Windows, the shell has done this."""
     if sys.platform == "win32":
         matches = ([] if path.exists() else sorted(glob.glob(str(path), recursive=True)) for path in paths)
@@ -32,13 +32,20 @@ SamplesPath = Annotated[
     typer.Argument(metavar="GALLERY", help="A folder with a subfolder of images per label, or a .npz or .npy file."),
 ]
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file.")]
-AnyIndex = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file, or a folder of shards.")]
+AnyIndex = Annotated[
+    Path, typer.Argument(metavar="INDEX", help="A recogniser or a plain index: a file, or a folder of shards.")
+]
 Queries = Annotated[
     list[Path],
-    typer.Argument(metavar="QUERY...", callback=_expanded, help="Image files, folders of them, or .npy or .npz files."),
+    typer.Argument(metavar="QUERY...", callback=expanded, help="Image files, folders of them, or .npy or .npz files."),
 ]
 Rank = Annotated[int, typer.Option(min=1, metavar="N", help="Basis vectors per label.")]
-SizeText = Annotated[str | None, typer.Option("--size", metavar="WxH", help="Scale every image to this size.")]
+SizeText = Annotated[
+    str | None,
+    typer.Option(
+        "--size", metavar="WxH", help="Stretch every image to these proportions. A plain index also takes this size."
+    ),
+]
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Pass over matching files and folders. May be repeated.")
 ]
@@ -52,7 +59,8 @@ LabelPattern = Annotated[
 ]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, every core.")]
 Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler for the shards. By default, a local cluster.")
+    str | None,
+    typer.Option(metavar="ADDRESS", help="A Dask scheduler for the shards. By default, this machine searches them."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Plot = Annotated[
@@ -60,6 +68,10 @@ Plot = Annotated[
     typer.Option(metavar="FILE", callback=_with_suffix, help="Also draw the result, as .png, .svg or .pdf."),
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for whatever is random.")]
+
+
+def false_accept(more: str = "") -> Any:
+    return typer.Option(min=0, max=0.5, metavar="SHARE", help=f"The share of strangers that may count as known.{more}")
 
 
 def parse_size(text: str | None) -> Size | None:

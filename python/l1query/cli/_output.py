@@ -1,16 +1,19 @@
 """Results go to standard output. Messages and bars go to standard error."""
 
+import csv
 import json
 import math
 import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from .._folders import may_be_missed
 from .._progress import Bar, Reporter
+from .._queries import Searchable
+from .._recognizer import Recognizer, SetAside
 from .._text import counted, printable
 
 
@@ -63,6 +66,44 @@ def print_json(record: Mapping[str, object]) -> None:
     """One object on one line. JSON has no infinity, so the largest number stands for it, and null for NaN."""
     finite = {key: sys.float_info.max if value == math.inf else value for key, value in record.items()}
     print(json.dumps({key: None if value != value else value for key, value in finite.items()}))
+
+
+def print_csv(rows: Iterable[Sequence[object]]) -> None:
+    """Text is quoted, and gets an apostrophe where a spreadsheet would take it for a formula."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return sys.float_info.max if value == math.inf else value
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) else text
+
+    csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(map(cell, row) for row in rows)
+
+
+def tell_state(people: Recognizer, set_aside: Iterable[SetAside] = ()) -> None:
+    """What a change has set aside, and what can be expected after it."""
+    if not people.is_plain and len(people):
+        report = people.report
+        for line in [*(f"Set aside {note}" for note in set_aside), *report.doubts(), *report.expectations()]:
+            say(line)
+
+
+def show_contents(gallery: Searchable | Recognizer) -> str:
+    if not len(gallery):
+        return "no labels"
+    if not isinstance(gallery, Recognizer):
+        return f"{counted(len(gallery), 'label')}, rank {show_ranks(gallery)}"
+    images = gallery.report.images
+    return (
+        show_contents(gallery.index)
+        if images is None
+        else f"{counted(len(gallery), 'label')}, {counted(images, 'image')}"
+    )
+
+
+def show_ranks(index: Searchable) -> str:
+    low, high = index.ranks.min(), index.ranks.max()
+    return f"{low} to {high}" if high > low else str(low)
 
 
 class Table:
