@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -40,6 +40,10 @@ class Images:
         for label in np.unique(self.y):
             odd[np.flatnonzero(self.y == label)[1::2]] = True
         return self[~odd], self[odd]
+
+    def half(self, parity: int) -> Self:
+        """The labels at even (0) or odd (1) positions. Constants are set on the even ones."""
+        return self[np.isin(self.y, np.unique(self.y)[parity::2])]
 
     def index(self, rank: int = 9, *, flat: bool = False) -> Index:
         return Index.from_samples(self.X.reshape(len(self.X), -1) if flat else self.X, self.y, rank)
@@ -78,6 +82,38 @@ def orl(shape: tuple[int, int] | None = None) -> Images:
 def coil() -> Images:
     contents = scipy.io.loadmat(data() / "coil20" / "COIL20.mat")
     return Images(contents["X"].reshape(-1, 32, 32).transpose(0, 2, 1), contents["Y"].ravel().astype(int))
+
+
+def ar(kind: str, which: Any = slice(None)) -> Images:
+    """The "plain" images of the AR database, or those with "sunglasses" or "scarves": these of each person's."""
+    images = np.load(data() / "ar.npz")[kind][:, which]
+    return Images(images.reshape(-1, 55, 40), np.repeat(np.arange(len(images)), images.shape[1]))
+
+
+def _yale_by_light(gallery_within: float, above: float, below: float = 180) -> tuple[Images, Images]:
+    faces, angle = yale((48, 42)), yale_lights()[1]
+    return faces[angle <= gallery_within], faces[(angle > above) & (angle <= below)]
+
+
+def _yale_blocked() -> tuple[Images, Images]:
+    gallery, asked = _yale_by_light(25.5, 25.5, 51.5)
+    return gallery, Images(blocked(asked.X, 0.6), asked.y)
+
+
+_EXPRESSIONS = [0, 1, 2, 3, 7, 8, 9, 10]
+PHOTOGRAPHS: dict[str, Callable[[], tuple[Images, Images]]] = {
+    "AR sittings": lambda: (ar("plain", slice(7)), ar("plain", slice(7, None))),
+    "AR sunglasses": lambda: (ar("plain", _EXPRESSIONS), ar("sunglasses")),
+    "AR scarves": lambda: (ar("plain", _EXPRESSIONS), ar("scarves")),
+    "AR, one image": lambda: (ar("plain", slice(1)), ar("plain", slice(1, None))),
+    "Yale": lambda: yale((48, 42)).alternate(),
+    "Yale extreme": lambda: _yale_by_light(25.5, 77.5),
+    "Yale, one image": lambda: _yale_by_light(0, 0),
+    "Yale subset 3, block 60%": _yale_blocked,
+    "ORL": lambda: orl((56, 46)).alternate(),
+    "COIL-20": lambda: coil().alternate(),
+}
+"""The gallery and the queries of each workload for a recogniser."""
 
 
 def unrelated_picture(shape: tuple[int, int], rng: np.random.Generator) -> Array:
