@@ -185,16 +185,41 @@ def test_of_two_copies_the_one_under_the_wrong_label_goes(people, views):
     assert (note.label, note.reason, note.other) == ("obj00", "duplicate", "obj09")
     assert [len(people.crops(name)) for name in ("obj00", "obj09")] == [8, 8]
     people.remove("obj09")
-    assert (len(people.crops("obj00")), people.report.set_aside) == (9, ())
+    assert (len(people.crops("obj00")), people.report.set_aside) == (8, ())
 
 
 @pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_a_burst_of_misfiled_frames_does_not_cover_for_itself(people, views, rng):
+    burst = [np.roll(views[2, 10], shift, axis=1) + rng.normal(0, 1, (40, 40)) for shift in (0, 1, -1)]
+    assert [(note.reason, note.other) for note in people.add(burst, "obj05")] == [("misfiled", "obj02")] * 3
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_an_empty_scene_is_not_enrolled(people, rng):
+    door = 100 + 60.0 * (np.arange(40) > 17) + 30 * texture((40, 40), rng, 2)
+    assert [note.reason for note in people.add(door, "obj00")] == ["unlike"]
+    assert not people.recognize(0.9 * door)
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_the_original_folder_outlasts_its_copy_and_a_second_offer(views, tmp_path):
+    people = Recognizer.from_images(write_folder(tmp_path, views[[0, 0, 1], :4], ["bob", "Copy of bob", "cy"]))
+    assert people.labels.tolist() == ["bob", "cy"]
+    assert all("enrolled already" in str(note) for note in people.add(tmp_path / "cy"))
+    assert {note.label for note in people.report.set_aside} == {"Copy of bob"}
+
+
+def test_a_member_among_the_strangers_locks_nobody_out(people, views, probes):
+    with pytest.warns(SetAsideWarning, match=r"strangers\[0\]: it is given as a stranger, but looks like 'obj03'"):
+        people.calibrate(0.01, [views[3, 0], *views[8:, :5].reshape(-1, 40, 40)])
+    assert (people.report.strangers, people.recognize(probes[0][:48]).known.mean() > 0.8) == (20, True)
+
+
 def test_one_object_under_two_names_harms_no_other(people, enrolled, views, probes):
     people.add(views[0, 8:14], "twin")
     others = probes[0][probes[1] > 0]
     assert np.mean(np.equal(decisions(people, others), decisions(enrolled, others))) > 0.95
-    assert ("obj00", "twin") in people.report.confused or people.report.set_aside
-    assert len(people.crops("obj00")) >= 4
+    assert (people.report.confused, people.report.set_aside) == ((("obj00", "twin"),), ())
 
 
 def test_the_report_says_when_it_cannot_tell(people, views):
@@ -224,6 +249,8 @@ def test_mistakes_are_explained(people, views):
         (lambda: people.remove(["obj00", "nobody"]), UnknownLabelError, "nobody"),
         (lambda: people.add(views[9, :3], ["a", "b"]), ValueError, "3 images and 2 labels"),
         (lambda: people.add(views[9, :3]), ValueError, "labels is needed"),
+        (lambda: people.add(views[9, 0], ""), ValueError, "empty"),
+        (lambda: bool(people.recognize(views[0])), ValueError, "known"),
         (lambda: people.calibrate(5), ValueError, "false_accept"),
         (lambda: people.recognize(views[0, 0], among=[]), ValueError, "among has no labels"),
         (lambda: Recognizer.from_images(np.zeros((2, 40, 40)), "a"), ValueError, "no image can be used"),

@@ -82,6 +82,12 @@ class Recognition(_Summarised):
     """The next closest, under the same mask."""
     misfits: Any = None
 
+    def __bool__(self) -> bool:
+        """Whether one image is known, so that `if people.recognize(image):` lets no stranger in."""
+        if isinstance(self.known, np.ndarray):
+            raise ValueError("a batch is neither true nor false: use its .known")
+        return bool(self.known)
+
     def __getitem__(self, at: int) -> "Recognition":
         """The result for one image of a batch."""
         if not isinstance(self.labels, np.ndarray):

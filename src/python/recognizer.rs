@@ -130,9 +130,7 @@ impl Recognizer {
     /// The new `recognizer`, and what it has just `set_aside`.
     fn add<'py>(&self, crops: Vec<Crop>, labels: Vec<Label>, call: Call<'py>) -> PyResult<Object<'py>> {
         check_one_each(crops.len(), labels.len())?;
-        let (added, notes) = call.run(|job| self.0.add(labels.into_iter().zip(photos(crops)?).collect(), job))?;
-        let (recognizer, set_aside) = (Self(added), present(call.py, notes)?);
-        record!(call.py; recognizer, set_aside)
+        changed(call.py, call.run(|job| self.0.add(labels.into_iter().zip(photos(crops)?).collect(), job))?)
     }
 
     fn remove(&self, labels: Vec<Label>, call: Call) -> PyResult<Self> {
@@ -143,8 +141,14 @@ impl Recognizer {
         Ok(Self(self.0.rename(&old, &new)?))
     }
 
-    fn calibrate(&self, false_accept: f64, strangers: Option<Vec<Crop>>, call: Call) -> PyResult<Self> {
-        call.run(|job| self.0.calibrate(false_accept, strangers.map(photos).transpose()?, job)).map(Self)
+    /// The new `recognizer`, and the strangers that it has `set_aside` as members.
+    fn calibrate<'py>(
+        &self,
+        false_accept: f64,
+        strangers: Option<Vec<Crop>>,
+        call: Call<'py>,
+    ) -> PyResult<Object<'py>> {
+        changed(call.py, call.run(|job| self.0.calibrate(false_accept, strangers.map(photos).transpose()?, job))?)
     }
 
     #[getter]
@@ -154,9 +158,10 @@ impl Recognizer {
     }
 
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let Report { images, false_accept, strangers_known, members_known, set_aside, confused } = self.0.report();
+        let Report { images, strangers, false_accept, strangers_known, members_known, set_aside, confused } =
+            self.0.report();
         let set_aside = present(py, set_aside)?;
-        record!(py; images, false_accept, strangers_known, members_known, set_aside, confused)
+        record!(py; images, strangers, false_accept, strangers_known, members_known, set_aside, confused)
     }
 
     /// Writes it as the draft of `replacement`.
@@ -200,12 +205,18 @@ impl Recognizer {
     }
 }
 
+fn changed(py: Python, (recognizer, notes): (recognize::Recognizer, Vec<SetAside>)) -> PyResult<Object> {
+    let (recognizer, set_aside) = (Recognizer(recognizer), present(py, notes)?);
+    record!(py; recognizer, set_aside)
+}
+
 fn present(py: Python, notes: Vec<SetAside>) -> PyResult<Vec<Object>> {
-    let each = |SetAside { name, label, reason, other, twin, .. }| {
+    let each = |SetAside { name, label, reason, other, twin }| {
         let reason = match reason {
             Reason::Blank => "blank",
             Reason::Duplicate => "duplicate",
             Reason::Misfiled => "misfiled",
+            Reason::Unlike => "unlike",
         };
         let (name, twin) = (&*name, twin.as_deref());
         record!(py; name, label, reason, other, twin)

@@ -72,9 +72,11 @@ class Described:
         return Recognition(hits.labels[:, 0], hits.distances[:, 0], masks=masks, runners_up=runners_up, **who)
 
     def add(self, crops: list[_core.Crop], labels: list[Any], call: Call) -> list[SetAside]:
-        added = self.core.add(crops, labels, call)
-        self.core = added["recognizer"]
-        return [SetAside(**note) for note in added["set_aside"]]
+        return self._become(self.core.add(crops, labels, call))
+
+    def _become(self, changed: dict[str, Any]) -> list[SetAside]:
+        self.core = changed["recognizer"]
+        return [SetAside(**note) for note in changed["set_aside"]]
 
     def remove(self, labels: list[Any], call: Call) -> None:
         self.core = self.core.remove(labels, call)
@@ -82,8 +84,8 @@ class Described:
     def rename(self, old: Any, new: Any) -> None:
         self.core = self.core.rename(old, new)
 
-    def calibrate(self, false_accept: float, strangers: list[_core.Crop] | None, call: Call) -> None:
-        self.core = self.core.calibrate(false_accept, strangers, call)
+    def calibrate(self, false_accept: float, strangers: list[_core.Crop] | None, call: Call) -> list[SetAside]:
+        return self._become(self.core.calibrate(false_accept, strangers, call))
 
     def report(self) -> Report:
         facts = self.core.report()

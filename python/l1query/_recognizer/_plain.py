@@ -65,10 +65,11 @@ class Plain:
     def rename(self, old: Any, new: Any) -> None:
         self.index.rename(old, new)
 
-    def calibrate(self, false_accept: float, strangers: list[NDArray[Any]] | None, call: Call) -> None:
+    def calibrate(self, false_accept: float, strangers: list[NDArray[Any]] | None, call: Call) -> list[SetAside]:
         if strangers is None:
             raise ValueError(f"a plain index keeps no images to calibrate on: give images of strangers, or {_REBUILD}")
         self.index.threshold = _core.calibrate(false_accept, lambda: self.recognize(strangers, 1, None, call).gaps)
+        return []
 
     def report(self) -> Report:
         return Report(images=None)

@@ -204,12 +204,13 @@ class Recognizer:
         """From now on, let at most a share `false_accept` of strangers count as known.
 
         Images of `strangers` make it stricter if too many of them would be let in. It keeps their crops for later
-        changes, until others replace them; `strangers=[]` drops them.
+        changes, until others replace them; `strangers=[]` drops them. It leaves out, and warns of, any that show a member.
         """
         sources = [] if strangers is None else as_sources(strangers, "strangers")[0]
         read, rest = self._read(sources, Call(threads, progress))
         with self._changing:
-            self._gallery.calibrate(false_accept, None if strangers is None else read, rest)
+            notes = self._gallery.calibrate(false_accept, None if strangers is None else read, rest)
+        _warn(notes)
 
     # Files and copies
 

@@ -1,5 +1,6 @@
 """What a recogniser says of its gallery."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,17 +15,20 @@ class SetAside:
     """Its path as it was given, or its place, as in `images[3]`."""
     label: int | str
     """What it was filed under."""
-    reason: Literal["blank", "duplicate", "misfiled"]
+    reason: Literal["blank", "duplicate", "misfiled", "unlike"]
     other: int | str | None
     """The label that it looks like, or that its twin has."""
     twin: str | None
     """The name of the image that it is a copy of."""
 
     def __str__(self) -> str:
+        is_repeat = (self.twin, self.other) == (self.name, self.label)
+        filed = "given as a stranger" if self.label == self.other else f"filed under {self.label!r}"
         cause = {
             "blank": "it is blank, or mostly noise",
-            "duplicate": f"it is a copy of {self.twin}",
-            "misfiled": f"it is filed under {self.label!r}, but looks like {self.other!r}",
+            "duplicate": "it is enrolled already" if is_repeat else f"it is a copy of {self.twin}",
+            "misfiled": f"it is {filed}, but looks like {self.other!r}",
+            "unlike": f"it is unlike the rest of {self.label!r}. For a new view, add two such images together",
         }
         return f"{self.name}: {cause[self.reason]}"
 
@@ -35,6 +39,8 @@ class Report:
 
     images: int | None
     """The images in use, or None for a plain index, which keeps none."""
+    strangers: int = 0
+    """The images of real strangers that it keeps."""
     false_accept: float | None = None
     """The share of strangers that it may let in."""
     strangers_known: float | None = None
@@ -49,9 +55,10 @@ class Report:
         """A sentence on strangers, and one on members."""
         if self.false_accept is None:
             return ["A plain index keeps no images, so it cannot tell how many strangers or members will be known"]
+        probes = max(20, math.ceil(1 / max(self.false_accept, 1 / 300)))
         strangers = f"Strangers let in: at most {100 * self.false_accept:g}% asked, and "
         return [
-            strangers + _estimate(self.strangers_known, "five labels, or images of strangers"),
+            strangers + _estimate(self.strangers_known, f"{probes} images, of five labels or of real strangers"),
             "Members known: " + _estimate(self.members_known, "20 images in labels that have two or more"),
         ]
 
@@ -64,6 +71,7 @@ class Report:
     def sentences(self) -> list[str]:
         """All that it has to say."""
         lines = [] if self.images is None else [f"{counted(self.images, 'image')} in use"]
+        lines += [f"{counted(self.strangers, 'image')} of strangers kept for calibration"] if self.strangers else []
         return [*lines, *self.expectations(), *(f"Set aside {note}" for note in self.set_aside), *self.doubts()]
 
     def __str__(self) -> str:

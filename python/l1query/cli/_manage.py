@@ -64,6 +64,7 @@ def add(
     if name is not None and (label or not name):
         raise ValueError("give either --label, or a --name that is not empty")
     with edit(index_path) as people:
+        before = set(people.labels.tolist())
         if people.is_plain and len(images) == 1 and is_gallery(images[0]) and name is None:
             added = _add_to_index(people, index_path, images[0], rank, exclude, label, threads)
             notes = None
@@ -75,6 +76,8 @@ def add(
                 notes = people.add(sources, _own_labels(people, labels), threads=threads, progress=report)
             added = f"{counted(len(sources), 'image')} with {counted(len(set(labels)), 'label')}"
     tell_state(people, notes or ())
+    if new := [repr(label) for label in people.labels.tolist() if label not in before]:
+        say(f"New: {', '.join(new[:20])}" + (f" and {len(new) - 20:,} more" if new[20:] else ""))
     say(f"{'Read' if notes else 'Added'} {added}. {index_path} now has {show_contents(people)}")
 
 

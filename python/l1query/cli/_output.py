@@ -80,11 +80,15 @@ def print_csv(rows: Iterable[Sequence[object]]) -> None:
     csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(map(cell, row) for row in rows)
 
 
-def tell_state(people: Recognizer, set_aside: Iterable[SetAside] = ()) -> None:
+def tell_state(people: Recognizer, set_aside: Sequence[SetAside] = ()) -> None:
     """What a change has set aside, and what can be expected after it."""
+    for note in set_aside:
+        say(f"Set aside {note}")
+    for label in dict.fromkeys(note.label for note in set_aside if note.label not in people):
+        say(f"{label!r} is not enrolled: none of its images is used")
     if not people.is_plain and len(people):
         report = people.report
-        for line in [*(f"Set aside {note}" for note in set_aside), *report.doubts(), *report.expectations()]:
+        for line in [*report.doubts(), *report.expectations()]:
             say(line)
 
 

@@ -3,11 +3,11 @@
 //! Each sampled image plays a member with itself left out, and a stranger with its label left out. A small gallery has
 //! few strangers to show, so the limits start from priors. Evidence makes them stricter at once, and looser slowly.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::constants::*;
 use super::member::{Facts, Rival};
-use super::{Recognizer, SetAside};
+use super::{Reason, Recognizer, SetAside};
 use crate::index::Label;
 use crate::recognize::decision::rarely_exceeded;
 use crate::recognize::{Limits, Misfits};
@@ -16,6 +16,8 @@ use crate::recognize::{Limits, Misfits};
 pub struct Report {
     /// The images in use.
     pub images: usize,
+    /// The images of real strangers that it keeps.
+    pub strangers: usize,
     /// The share of strangers that it may let in.
     pub false_accept: f64,
     /// The share that it expects to, unless the images are too few to tell.
@@ -60,8 +62,8 @@ impl Recognizer {
     /// The limits that the gallery's own images give.
     fn gallery_limits(&self) -> Limits {
         // Between two labels that share a person, by a misfiled image or a second name, nobody is a stranger.
-        let tangled: BTreeSet<_> =
-            self.photos().filter_map(|(label, photo)| Some(pair(label, photo.facts.usurper()?))).collect();
+        let mut tangled = self.namesakes();
+        tangled.extend(self.photos().filter_map(|(label, photo)| Some(pair(label, photo.facts.usurper()?))));
         let is_fair = |(label, facts): &(&Label, &Facts)| {
             facts.nearest_rival().is_some_and(|rival| !tangled.contains(&pair(label, &rival.label)))
         };
@@ -97,12 +99,17 @@ impl Recognizer {
         self.strangers.iter().filter_map(|photo| photo.facts.as_stranger())
     }
 
-    /// Drops the images of strangers who have just been enrolled, under one of the sorted labels `new`.
-    pub(super) fn forget_strangers_among(&mut self, new: &[Label]) {
+    /// Takes out the images of strangers whom a label that is `suspected` would know by `limits`, each with that label.
+    pub(super) fn unmask_strangers(&mut self, limits: Limits, suspected: impl Fn(&Label) -> bool) -> Vec<SetAside> {
+        let mut notes = Vec::new();
         self.strangers.retain(|photo| {
-            let is_new = photo.facts.nearest_rival().is_some_and(|rival| new.binary_search(&rival.label).is_ok());
-            !(is_new && photo.facts.as_stranger().is_some_and(|probe| CLAIM.admit(probe)))
+            let is_known = photo.facts.as_stranger().is_some_and(|probe| limits.admit(probe));
+            let label =
+                photo.facts.nearest_rival().map(|rival| &rival.label).filter(|label| is_known && suspected(label));
+            notes.extend(label.map(|label| SetAside::new(label, photo, Reason::Misfiled, Some(label))));
+            label.is_none()
         });
+        notes
     }
 
     /// What it has set aside, and how well it expects to do.
@@ -116,6 +123,7 @@ impl Recognizer {
             self.sample().filter_map(|(_, facts)| facts.as_stranger()).filter(|_| self.members.len() >= LABELS_TO_TELL);
         Report {
             images: self.photos().count(),
+            strangers: self.strangers.len(),
             false_accept: self.false_accept,
             strangers_known: known(self.real_strangers().collect(), fewest).or_else(|| known(played.collect(), fewest)),
             members_known: known(self.sample().filter_map(|(_, facts)| facts.as_member()).collect(), IMAGES_TO_TELL),
@@ -125,7 +133,7 @@ impl Recognizer {
     }
 
     fn confused(&self) -> Vec<(Label, Label)> {
-        let mut pairs = BTreeSet::new();
+        let mut pairs = self.namesakes();
         for (label, member) in &self.members {
             let probes = member.photos.iter().map(|photo| &photo.facts).filter(|facts| facts.rivals.is_some());
             let mut usurped: BTreeMap<&Label, usize> = BTreeMap::new();
@@ -141,7 +149,7 @@ impl Recognizer {
 /// A limit lies this far past the probe that sets it, whose misfits are kept in `f32`.
 const JUST_PAST: f64 = 1.0 + 1e-6;
 
-fn pair<'a>(one: &'a Label, other: &'a Label) -> (&'a Label, &'a Label) {
+pub fn pair<'a>(one: &'a Label, other: &'a Label) -> (&'a Label, &'a Label) {
     (one.min(other), one.max(other))
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
+use super::constants::{CLAIM, PERHAPS_MEMBER, SURELY_MEMBER};
 use super::member::{COST, Member, WEIGHT};
 use super::{Photo, Recognizer, SetAside};
 use crate::Result;
@@ -26,6 +27,7 @@ impl Recognizer {
             albums.entry(label).or_insert_with_key(|label| self.album(label)).push(photo);
         }
         let new: Vec<Label> = albums.keys().filter(|label| !self.members.contains_key(label)).cloned().collect();
+        new.iter().try_for_each(check_not_empty)?;
         check_new(&new, self.members.keys().next())?;
         check_count(self.members.len() + new.len())?;
         memory::require_room(albums.len(), LABEL_BYTES)?;
@@ -36,7 +38,7 @@ impl Recognizer {
             .iter()
             .flat_map(|(label, album)| album.iter().map(move |photo| (label, &photo.facts.name)))
             .collect();
-        next.set_aside.retain(|note| note.crop.is_some() || !offered.contains(&(&note.label, &note.name)));
+        next.set_aside.retain(|note| !offered.contains(&(&note.label, &note.name)));
         let mut notes = self.screen_arrivals(&mut albums, job)?;
         albums.retain(|label, album| {
             album.iter().any(|photo| photo.is_new)
@@ -45,39 +47,29 @@ impl Recognizer {
         let changed = next.learn(albums, job)?;
         next.probe(&changed, job)?;
         notes.extend(next.screen_misfiled(&changed, job)?);
-        next.forget_strangers_among(&new);
-        next.set_aside.extend(notes.iter().cloned());
+        next.unmask_strangers(CLAIM, |label| new.binary_search(label).is_ok());
+        next.set_aside.extend(notes.iter().filter(|note| !note.is_repeat()).cloned());
         Ok((next.settled(), notes))
     }
 
-    /// One without `labels`, and without any image or note that points to them. Images of other labels that were in
-    /// use until these came are in use again.
+    /// One without `labels`, and without any image or note that points to them.
     pub fn remove(&self, labels: &[Label], job: &Job) -> Result<Self> {
         let gone: BTreeSet<&Label> = labels.iter().collect();
         let noted: BTreeSet<&Label> = self.set_aside.iter().map(|note| &note.label).collect();
         for label in gone.difference(&noted) {
             self.gallery.catalog().position(label)?;
         }
-        let (mut next, mut albums) =
-            (self.clone(), Albums::from_iter(labels.iter().map(|label| (label.clone(), vec![]))));
-        let points_to_gone = |note: &mut SetAside| {
-            gone.contains(&note.label) || note.other.as_ref().is_some_and(|other| gone.contains(other))
-        };
-        for note in next.set_aside.extract_if(.., points_to_gone).collect::<Vec<_>>() {
-            if let Some(crop) = note.crop.filter(|_| !gone.contains(&note.label)) {
-                albums
-                    .entry(note.label)
-                    .or_insert_with_key(|label| self.album(label))
-                    .push(Photo::new(crop, &note.name)?);
-            }
-        }
-        let changed = next.learn(albums, job)?;
+        let mut next = self.clone();
+        next.set_aside.retain(|note| note.other.iter().chain([&note.label]).all(|label| !gone.contains(label)));
+        next.unmask_strangers(PERHAPS_MEMBER, |label| gone.contains(label));
+        let changed = next.learn(labels.iter().map(|label| (label.clone(), vec![])).collect(), job)?;
         next.probe(&changed, job)?;
         Ok(next.settled())
     }
 
     /// One in which `old` is called `new`.
     pub fn rename(&self, old: &Label, new: &Label) -> Result<Self> {
+        check_not_empty(new)?;
         self.gallery.catalog().check_rename(old, new)?;
         let mut next = self.clone();
         let member = next.members.remove(old).expect("checked above");
@@ -95,8 +87,13 @@ impl Recognizer {
     }
 
     /// One that lets in a share `false_accept` of strangers at most. Images of real `strangers` replace any that it
-    /// had, and can only make it stricter.
-    pub fn calibrate(&self, false_accept: f64, strangers: Option<Vec<Photo>>, job: &Job) -> Result<Self> {
+    /// had, and can only make it stricter. Those that show a member are left out, and returned under that label.
+    pub fn calibrate(
+        &self,
+        false_accept: f64,
+        strangers: Option<Vec<Photo>>,
+        job: &Job,
+    ) -> Result<(Self, Vec<SetAside>)> {
         check_share(false_accept)?;
         let mut next = Self { false_accept, ..self.clone() };
         if let Some(strangers) = strangers {
@@ -106,7 +103,8 @@ impl Recognizer {
                 strangers.into_iter().zip(blanks).filter(|(_, blank)| !blank).map(|(photo, _)| photo).collect();
         }
         next.probe(&BTreeSet::new(), job)?;
-        Ok(next.settled())
+        let members = next.unmask_strangers(SURELY_MEMBER, |_| true);
+        Ok((next.settled(), members))
     }
 
     /// The photographs of `label`, if it has any.
@@ -140,4 +138,10 @@ impl Recognizer {
         self.limits = self.calibrated_limits();
         self
     }
+}
+
+/// In a table of visits, an empty label stands for a stranger.
+fn check_not_empty(label: &Label) -> Result<()> {
+    require!(!matches!(label, Label::Text(text) if text.is_empty()), "a label must not be empty");
+    Ok(())
 }

@@ -57,3 +57,13 @@ pub const DOUBTFUL: f64 = 0.4;
 /// outweigh what tells objects apart, some label often fits a rightly filed image better, but none stands apart.
 pub const MISFILED: f64 = 1.2;
 pub const CLAIM: Limits = Limits { misfit: 0.45, gap: 1.15 };
+/// A new image is unlike its label if its misfit is above `UNLIKE`, and this many times the median of the label's own
+/// images. It takes `MATES_TO_JUDGE` others to tell. Lower catches more empty scenes, and more new views of an object.
+pub const UNLIKE: f64 = 0.55;
+pub const UNLIKE_PER_OWN: f64 = 1.5;
+pub const MATES_TO_JUDGE: usize = 3;
+
+/// An image that is given as a stranger is a member after all if it is known by these limits.
+pub const SURELY_MEMBER: Limits = Limits { misfit: 0.45, gap: 1.3 };
+/// When a label is removed, so are the strangers that may be that person, by these.
+pub const PERHAPS_MEMBER: Limits = Limits { misfit: 0.55, gap: 1.05 };

@@ -21,8 +21,6 @@ struct Roster {
     members: Vec<Vec<Facts>>,
     strangers: Vec<Facts>,
     set_aside: Vec<SetAside>,
-    /// The places in `set_aside` of those whose crops are kept.
-    resting: Vec<usize>,
 }
 
 impl Recognizer {
@@ -35,10 +33,8 @@ impl Recognizer {
             members: self.members.values().map(|member| facts(&member.photos)).collect(),
             strangers: facts(&self.strangers),
             set_aside: self.set_aside.clone(),
-            resting: (0..self.set_aside.len()).filter(|&at| self.set_aside[at].crop.is_some()).collect(),
         };
-        let in_use = self.photos().map(|(_, photo)| photo).chain(&self.strangers).map(|photo| &photo.crop);
-        let crops = in_use.chain(self.set_aside.iter().flat_map(|note| &note.crop)).map(|crop| crop.0.clone());
+        let crops = self.photos().map(|(_, photo)| photo).chain(&self.strangers).map(|photo| photo.crop.0.clone());
         let outlines = self.members.values().map(|member| member.outlines.clone());
         let stacks = vec![
             AnnexStack { name: "crops".into(), rows: self.describer.size.area(), blocks: crops.collect() },
@@ -82,7 +78,7 @@ impl Recognizer {
 
     fn checked(gallery: Gallery, Annex { stacks, table }: Annex) -> Result<Self> {
         let invalid = |problem: &str| Error::Invalid(problem.into());
-        let Roster { size, false_accept, members, strangers, mut set_aside, resting } =
+        let Roster { size, false_accept, members, strangers, set_aside } =
             serde_json::from_slice(&table).map_err(|error| invalid(&format!("its roster is invalid ({error})")))?;
         let [crops, outlines] = stacks.try_into().map_err(|_| invalid("it lacks its crops or its outlines"))?;
         let (describer, labels) = (Describer::new(size)?, gallery.catalog().labels());
@@ -98,7 +94,7 @@ impl Recognizer {
             labels.is_sorted_by(|a, b| a < b)
                 && [members.len(), outlines.blocks.len()] == [labels.len(); 2]
                 && members.iter().all(|photos| !photos.is_empty())
-                && crops.blocks.len() == members.iter().map(Vec::len).sum::<usize>() + strangers.len() + resting.len(),
+                && crops.blocks.len() == members.iter().map(Vec::len).sum::<usize>() + strangers.len(),
             "its roster does not list its labels and crops"
         );
 
@@ -114,9 +110,6 @@ impl Recognizer {
         });
         let members = labels.iter().cloned().zip(parts).collect();
         let strangers = photos(strangers);
-        for (at, crop) in resting.into_iter().zip(crops) {
-            set_aside.get_mut(at).ok_or_else(|| invalid("it keeps a crop of no image"))?.crop = Some(crop);
-        }
         Ok(Self { members, strangers, set_aside, ..Self::around(describer, gallery, false_accept)? }.settled())
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Recognizer`] never changes: each change gives a new one that shares what it can. A label's subspace comes from
 //! its own images alone (`member`), so a change (`change`) learns only the labels that it touches. It first sets aside
-//! the images that would do harm (`screening`), and afterwards measures again what the limits rest on (`probes`), from
+//! the images that would do harm (`screening`, `misfiling`), and afterwards measures again what the limits rest on (`probes`), from
 //! which those follow (`calibration`).
 
 mod calibration;
@@ -10,6 +10,7 @@ mod change;
 mod constants;
 mod file;
 mod member;
+mod misfiling;
 mod probes;
 mod screening;
 #[cfg(test)]

@@ -1,14 +1,14 @@
-//! Finding the images that would do harm: blanks, duplicates and those under the wrong label.
+//! Notes on the images that would do harm, and finding those that show by themselves: blanks and duplicates.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::change::Albums;
 use super::constants::*;
-use super::member::{COST, Rival, misfit_among};
-use super::{Crop, Photo, Recognizer};
+use super::member::{COST, misfit_among};
+use super::{Photo, Recognizer};
 use crate::Result;
 use crate::index::Label;
 use crate::runtime::Job;
@@ -23,6 +23,8 @@ pub enum Reason {
     Duplicate,
     /// It looks like another label, or came in a folder that is mostly a copy of one.
     Misfiled,
+    /// It has next to nothing in common with the rest of its label, as a frame with nobody in it.
+    Unlike,
 }
 
 /// An image that is not used.
@@ -38,15 +40,16 @@ pub struct SetAside {
     pub other: Option<Label>,
     /// The name of the image that it is a copy of.
     pub twin: Option<Arc<str>>,
-    /// Kept only if it was in use before `other` came, so that removing that undoes the change.
-    #[serde(skip)]
-    pub(super) crop: Option<Crop>,
 }
 
 impl SetAside {
-    fn new(label: &Label, photo: &Photo, reason: Reason, other: Option<&Label>) -> Self {
-        let (name, crop) = (photo.facts.name.clone(), (!photo.is_new).then(|| photo.crop.clone()));
-        Self { name, label: label.clone(), reason, other: other.cloned(), twin: None, crop }
+    pub(super) fn new(label: &Label, photo: &Photo, reason: Reason, other: Option<&Label>) -> Self {
+        Self { name: photo.facts.name.clone(), label: label.clone(), reason, other: other.cloned(), twin: None }
+    }
+
+    /// Whether it is a file that was given again, and so is in use after all.
+    pub(super) fn is_repeat(&self) -> bool {
+        self.twin.as_ref() == Some(&self.name) && self.other.as_ref() == Some(&self.label)
     }
 }
 
@@ -75,9 +78,12 @@ impl Recognizer {
 
     /// Takes the blanks and duplicates out of `albums`, which gains any other label that loses an image.
     pub(super) fn screen_arrivals(&self, albums: &mut Albums, job: &Job) -> Result<Vec<SetAside>> {
-        let arrivals = albums
+        let mut arrivals: Vec<_> = albums
             .iter()
-            .flat_map(|(label, album)| album.iter().filter(|photo| photo.is_new).map(move |photo| (label, photo)));
+            .flat_map(|(label, album)| album.iter().filter(|photo| photo.is_new).map(move |photo| (label, photo)))
+            .collect();
+        // The earlier of two copies stays, and file managers give a copy a longer name.
+        arrivals.sort_by_cached_key(|(label, _)| label.to_string().len());
         let all: Vec<(&Label, &Photo)> = self.photos().chain(arrivals).collect();
         let mut entries = job.map(all.len(), COST / 16, |at| {
             let (label, photo) = all[at];
@@ -177,64 +183,6 @@ impl Recognizer {
         }
         Ok(())
     }
-
-    /// Takes out the images that another label fits much better than their own, where either has `changed`.
-    pub(super) fn screen_misfiled(&mut self, changed: &BTreeSet<Label>, job: &Job) -> Result<Vec<SetAside>> {
-        let (mut albums, mut suspects) = (Albums::new(), Vec::new());
-        for (label, member) in &self.members {
-            let suspicion = |photo: &Photo| {
-                let (own, rival) = (photo.facts.own?, photo.facts.rivals.as_ref()?.first()?);
-                let is_news = changed.contains(label) || changed.contains(&rival.label);
-                (is_news && claims(rival, own)).then(|| own / rival.misfit)
-            };
-            let mut worst: Vec<(f32, usize)> =
-                member.photos.iter().enumerate().filter_map(|(at, photo)| Some((suspicion(photo)?, at))).collect();
-            worst.sort_by(|a, b| b.0.total_cmp(&a.0));
-            // Past half, it is one person under two names, and which to keep is the caller's choice.
-            worst.truncate(member.photos.len() / 2);
-            if !worst.is_empty() {
-                let places = BTreeSet::from_iter(worst.into_iter().map(|(_, at)| at));
-                albums.insert(label.clone(), without(&member.photos, &places));
-                suspects.extend(places.into_iter().map(|at| (label, at)));
-            }
-        }
-        if suspects.is_empty() {
-            return Ok(Vec::new());
-        }
-
-        // A misfiled image draws suspicion on its true mates, so all get a second hearing without each other.
-        let mut cleaned = self.clone();
-        cleaned.learn(albums, job)?;
-        let verdicts = job.map(suspects.len(), COST, |number| {
-            let (label, at) = suspects[number];
-            let photo = &self.members[label].photos[at];
-            let own = cleaned.misfit(&self.query_of(&photo.crop)?, label, job)?;
-            let rivals = cleaned.rivals(Some(label), photo, job)?;
-            let is_clear = Rival::misfits(&rivals).is_some_and(|misfits| CLAIM.admit(misfits));
-            Ok(rivals.into_iter().next().filter(|rival| is_clear && claims(rival, own as f32)))
-        })?;
-        let (mut guilty, mut notes) = (BTreeMap::<&Label, BTreeSet<usize>>::new(), Vec::new());
-        for ((label, at), rival) in
-            suspects.into_iter().zip(verdicts).filter_map(|(suspect, rival)| Some((suspect, rival?)))
-        {
-            guilty.entry(label).or_default().insert(at);
-            notes.push(SetAside::new(label, &self.members[label].photos[at], Reason::Misfiled, Some(&rival.label)));
-        }
-        let albums =
-            guilty.into_iter().map(|(label, places)| (label.clone(), without(&self.members[label].photos, &places)));
-        let changed = self.learn(albums.collect(), job)?;
-        self.probe(&changed, job)?;
-        Ok(notes)
-    }
-}
-
-/// Whether `rival` has a clearly better claim to an image than its label, whose misfit is `own`.
-fn claims(rival: &Rival, own: f32) -> bool {
-    f64::from(rival.misfit) < CLAIM.misfit.min(f64::from(own) / MISFILED)
-}
-
-fn without(photos: &[Photo], places: &BTreeSet<usize>) -> Vec<Photo> {
-    photos.iter().enumerate().filter(|(at, _)| !places.contains(at)).map(|(_, photo)| photo.clone()).collect()
 }
 
 /// Whether two thumbnails are within `limit`. Nearly all pairs are past it after a few values.

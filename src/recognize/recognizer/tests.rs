@@ -72,12 +72,12 @@ fn the_file_does_not_depend_on_the_way_there() {
 }
 
 #[test]
-fn removing_a_label_undoes_what_adding_it_set_aside() {
+fn removing_a_label_removes_its_misfiled_images_too() {
     let job = Job::sequential();
     let before = enrol(&empty(), 0..3).add(vec![photo(1, 7, 5)], &job).unwrap().0;
     let (after, notes) = before.add((0..4).map(|view| photo(7, 7, view)).collect(), &job).unwrap();
     assert_eq!(Vec::from_iter(notes.iter().map(|note| (&*note.name, note.reason))), [("7/5", Reason::Misfiled)]);
-    assert!(bytes(&after.remove(&[Label::Int(7)], &job).unwrap()) == bytes(&before));
+    assert!(bytes(&after.remove(&[Label::Int(7)], &job).unwrap()) == bytes(&enrol(&empty(), 0..3)));
 }
 
 #[test]
