@@ -87,9 +87,20 @@ def test_masks_gaps_and_threshold_belong_to_the_whole(client, index, gallery, pr
     assert sharded.calibrate(X, y, 0.1) == index.calibrate(X, y, 0.1)
     for images in (covered, covered[3], dask.array.from_array(covered, (4, 40, 40))):
         found, expected = sharded.recognize(images, 3), index.recognize(np.asarray(images), 3)
-        for name in ("labels", "distances", "gaps", "known", "masks"):
+        for name in ("labels", "distances", "gaps", "known", "masks", "misfits"):
             np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
         assert_same_hits(found.runners_up, expected.runners_up)
+    found, expected = sharded.recognize(covered, among=[7]), index.recognize(covered, among=[7])
+    np.testing.assert_array_equal([found.gaps, found.known], [expected.gaps, expected.known])
+
+
+def test_a_dead_stretch_is_judged_across_shards(client, tmp_path, rng):
+    own, dead = 100 + 50 * np.sin(np.arange(200) / 9), np.arange(200) < 20
+    dipped = np.where(dead, 0.05 * own, own + rng.normal(0, 3, 200))
+    index, queries = Index([[own], [dipped]]), np.where(dead, 0, [own, dipped])
+    who = ShardedIndex(split(index, tmp_path, 2), client).recognize(queries)
+    assert (who.labels.tolist(), who.known.tolist()) == ([1, 1], [False, True])
+    np.testing.assert_array_equal(who.misfits, index.recognize(queries).misfits)
 
 
 @pytest.mark.parametrize(

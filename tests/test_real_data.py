@@ -1,4 +1,4 @@
-"""Extended Yale B and ORL. These run when L1QUERY_DATA is set."""
+"""Extended Yale B, AR and Salinas A. These run when L1QUERY_DATA is set."""
 
 import csv
 
@@ -7,6 +7,8 @@ import pytest
 from helpers import command
 from l1query import Index, load_images
 from l1query._synthetic import add_block, add_noise
+from PIL import Image
+from scipy.io import loadmat
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,7 @@ def test_recognize_sees_past_a_cloth(yale, shade):
     assert np.mean(index.recognize(covered).labels == labels[odd][::8]) >= 0.95
 
 
-def test_strangers(yale):
+def test_strangers(yale, rng):
     _, images, labels, _, odd = yale
     member = np.isin(labels, np.unique(labels)[::2])
     index = Index.from_samples(images[member & ~odd], labels[member & ~odd])
@@ -51,6 +53,41 @@ def test_strangers(yale):
     who, truth, member = index.recognize(images[odd][::3]), labels[odd][::3], member[odd][::3]
     assert np.mean((who.known & (who.labels == truth))[member]) >= 0.92
     assert np.mean(who.known[~member]) <= 0.1
+    assert not index.recognize(150 + rng.normal(0, 2, (30, *index.shape))).known.any()
+    uncropped = 245 + rng.normal(0, 2, (31, *index.shape))
+    uncropped[:, 48:144, 42:126] = images[odd][::40, ::2, ::2]
+    assert not index.recognize(uncropped).known.any()
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 10, 20])
+def test_a_gallery_of_any_size_tells_strangers_uncalibrated(data, rng, size):
+    plain = np.load(data / "ar.npz")["plain"][1::2]
+    index = Index.from_samples(plain[:, :7].reshape(-1, 55, 40), np.repeat(range(25), 7))
+    objects = loadmat(data / "coil20" / "COIL20.mat")["X"].reshape(-1, 32, 32).astype(np.float32)
+    members, strangers, things = [], [], []
+    for _ in range(12):
+        enrolled, others = np.split(rng.permutation(25), [size])
+        truth = rng.choice(enrolled, 7)
+        who = index.recognize(plain[truth, range(7, 14)], among=enrolled)
+        members.append(who.known & (who.labels == truth))
+        strangers.append(index.recognize(plain[rng.choice(others, 14), range(14)], among=enrolled).known)
+        views = [np.asarray(Image.fromarray(255 * view.T).resize((40, 55))) for view in rng.choice(objects, 2)]
+        things.append(index.recognize([*views, 150 + rng.normal(0, 2, (55, 40))], among=enrolled).known)
+    assert np.mean(members) >= 0.7
+    assert np.mean(strangers) <= 0.1
+    assert not np.any(things)
+
+
+@pytest.mark.parametrize("rank", [3, 9])
+def test_spectra_with_dead_bands_are_not_known_when_wrong(data, rank):
+    scene = np.load(data / "salinas_a.npz")
+    spectra, crops = scene["cube"][scene["labels"] > 0], scene["labels"][scene["labels"] > 0]
+    index, queries, truth = Index.from_samples(spectra[::2], crops[::2], rank), spectra[1::16], crops[1::16]
+    who = index.recognize(queries)
+    assert np.mean(who.known & (who.labels == truth)) >= 0.97
+    for start in (0, 10, 20, 40, 100):
+        who = index.recognize(np.where(np.isin(range(224), range(start, start + 20)), 0, queries))
+        assert np.mean(who.known & (who.labels != truth)) <= 0.01
 
 
 def test_the_command(data, tmp_path):

@@ -164,7 +164,8 @@ class Searchable:
     ) -> Recognition:
         """Name each image, leaving out whatever covers part of it, and say whether it is known or a stranger.
 
-        The result has the closest label and the `k - 1` runners-up. `mask` hides more, before the search
+        It is known if the closest label fits well enough and stands apart, which works from one label up.
+        The result has that label and the `k - 1` runners-up. `mask` hides more, before the search
         for an occlusion. Flat vectors have no neighbourhoods, so nothing is hidden in them.
         """
         request = self._request("images", images, mask, among, threads, progress)
@@ -172,9 +173,8 @@ class Searchable:
         hits, masks = Hits.from_core(**who["hits"]), who["masks"].reshape(request.queries.shape)
         firsts = map(_unwrapped, (hits.labels[..., 0], hits.distances[..., 0], who["gaps"], who["known"]))
         labels, distances, gaps, known = firsts
-        return Recognition(
-            labels, distances, gaps, known, masks, Hits(hits.labels[..., 1:], hits.distances[..., 1:], hits.stats)
-        )
+        runners_up = Hits(hits.labels[..., 1:], hits.distances[..., 1:], hits.stats)
+        return Recognition(labels, distances, gaps, known, masks, runners_up, _unwrapped(who["misfits"]))
 
     def calibrate(
         self,
@@ -188,6 +188,7 @@ class Searchable:
         """Set and return the `threshold` that lets about a share `false_accept` of strangers count as known.
 
         `X` and `y` are samples of the gallery's own labels. Each plays a stranger, with its label left out.
+        That takes two labels, or three for flat vectors. With fewer than ten, it never lowers the default.
         """
         return self.calibrate_batches([(X, y)], false_accept, threads=threads, progress=progress)
 

@@ -66,21 +66,22 @@ class Explanation(_Summarised):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recognition(_Summarised):
-    """Who is in each image. For one image, the first four fields are scalars."""
+    """Who is in each image. For one image, the first four fields and `misfits` are scalars."""
 
     labels: Any
     """The closest label, even for a stranger."""
     distances: Any
     """Over the kept coordinates."""
     gaps: Any
-    """The second distance over the first."""
+    """The second distance over the first. With one label, a stand-in takes the place of the second."""
     known: Any
-    """Whether the gap reaches the threshold."""
+    """Whether the closest label fits well enough, and stands apart by the threshold."""
     masks: NDArray[np.bool_] = field(metadata={"picture": True})
     """Shaped like the images, and true where kept."""
     runners_up: Hits
     """The next closest, under the same mask."""
-    misfits: Any = None
+    misfits: Any
+    """The share of the image that the closest label leaves unexplained, from 0 to 1."""
 
     def __bool__(self) -> bool:
         """Whether one image is known, so that `if people.recognize(image):` lets no stranger in."""

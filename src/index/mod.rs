@@ -25,7 +25,7 @@ pub(crate) use change::check_count;
 pub(crate) use enrol::check_one_each;
 pub use label::Label;
 pub(crate) use label::check_new;
-pub(crate) use ladder::Ladder;
+pub(crate) use ladder::{Grid, Ladder};
 pub(crate) use subspace::{Basis, ROWS_PER_RANK, Subspace, orthonormal_sums};
 
 use crate::Result;

@@ -207,7 +207,8 @@ impl Present for Recognize {
         let masks = answers.iter().map(|who| &who.mask[..]).collect::<Vec<_>>().concat();
         let masks = frame.array(masks, &[frame.catalog.shape().unwrap_or_default().iter().product()])?;
         let known = frame.array(answers.iter().map(|who| who.known), &[])?;
-        record!(frame.py; hits, gaps, known, masks)
+        let misfits = frame.array(answers.iter().map(|who| who.misfit), &[])?;
+        record!(frame.py; hits, gaps, known, masks, misfits)
     }
 }
 

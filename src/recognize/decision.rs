@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::tunables::{FLAT_THRESHOLD, IMAGE_THRESHOLD};
+use super::tunables::{ENOUGH_LABELS, FLAT_THRESHOLD, IMAGE_MISFIT, IMAGE_THRESHOLD, STAND_IN, STAND_IN_GROWTH};
 use crate::error::require;
 use crate::index::Ladder;
 use crate::{Error, Result};
@@ -36,9 +36,37 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The decision.
+    /// The decision. A tie names nobody, whatever the limits.
     pub fn admit(self, misfits: Misfits) -> bool {
-        misfits.first < self.misfit && is_known(misfits.gap(), self.gap)
+        misfits.first < self.misfit && misfits.gap() >= self.gap && misfits.gap() > 1.0
+    }
+}
+
+/// What a plain gallery asks of a query's misfit, whatever its threshold.
+#[derive(Clone, Copy)]
+pub struct Standard {
+    /// The limit on the misfit.
+    pub misfit: f64,
+    /// The misfit of a runner-up that is always there. Without it, a stranger would only have to be nearer to one
+    /// label of a small gallery than to the others.
+    pub stand_in: f64,
+}
+
+impl Standard {
+    /// For an image, or else a flat vector, that is put to this many subspaces.
+    pub fn new(is_image: bool, labels: usize) -> Self {
+        if is_image {
+            Self { misfit: IMAGE_MISFIT, stand_in: STAND_IN * (1.0 + STAND_IN_GROWTH * (labels as f64 - 1.0)) }
+        } else {
+            // Flat data has no usual misfit. All that is sure is that a fit has to explain some of it.
+            Self { misfit: 1.0, stand_in: 1.0 }
+        }
+    }
+
+    /// The misfits of a winner that has the misfit `first`, and that leads the runner-up, if there is one, by `gap`.
+    pub fn misfits(self, first: f64, gap: Option<f64>) -> Misfits {
+        let second = gap.filter(|gap| gap.is_finite()).map_or(self.stand_in, |gap| self.stand_in.min(gap * first));
+        Misfits { first, second }
     }
 }
 
@@ -64,15 +92,18 @@ pub fn gap(first: f64, second: f64) -> f64 {
     if first == second { 1.0 } else { second / first }
 }
 
-/// A tie names nobody, whatever the threshold. A black frame ties with everyone.
-pub fn is_known(gap: f64, threshold: f64) -> bool {
-    gap >= threshold && gap > 1.0
+fn default_threshold(is_image: bool) -> f64 {
+    if is_image { IMAGE_THRESHOLD } else { FLAT_THRESHOLD }
+}
+
+/// The gap that calibration takes every stranger to reach, in a gallery of this many labels.
+pub fn least_calibrated(is_image: bool, labels: usize) -> f64 {
+    if labels < ENOUGH_LABELS { default_threshold(is_image) } else { 1.0 }
 }
 
 /// The least gap that counts as known: the one that was `chosen`, or else the default for samples of `shape`.
 pub fn threshold(chosen: Option<f64>, shape: Option<&[usize]>) -> Result<f64> {
-    let threshold =
-        chosen.unwrap_or(if shape.is_some_and(Ladder::is_image) { IMAGE_THRESHOLD } else { FLAT_THRESHOLD });
+    let threshold = chosen.unwrap_or(default_threshold(shape.is_some_and(Ladder::is_image)));
     require!(threshold >= 1.0, "threshold must be at least 1, as every gap is, not {threshold}");
     Ok(threshold)
 }

@@ -141,7 +141,8 @@ impl<'q> Finder<'q> {
             let rows = self.rows(&track.kept);
             let (hits, floor) =
                 (track.findings.ranked(Goal::Nearest(TWO)), GAP_FLOOR * self.contrast * count(&rows) as f64);
-            let [first, second] = [0, 1].map(|place| hits[place].distance + floor);
+            // A lone subspace has no gap, so its fit alone decides.
+            let [first, second] = [0, hits.len() - 1].map(|place| hits[place].distance + floor);
             let gap = (second / first).ln();
             // A cover that is kept inflates the spread if it is bright, and the detail if it is patterned.
             let content = self.detail(&rows).min(spread(&self.values, &rows) / SPREAD_PER_DETAIL);

@@ -1,12 +1,35 @@
 //! The numbers that recognition goes by. Unlike those of the search, they change answers.
 //!
 //! They were set on Extended Yale B, ORL and COIL-20, under covers of many shapes, places, textures and shades.
-//! `make bench SECTIONS=recognition` shows them: the thresholds in its table of strangers, and the rest in that of accuracy.
+//! `make bench SECTIONS=recognition` shows them: those of the decision in its tables of strangers, and the rest in that of accuracy.
 
 /// The least gap that counts as known where none was chosen. Higher lets in fewer strangers, and refuses more members.
 /// Hiding what fits badly widens an image's gap, a stranger's too.
 pub const IMAGE_THRESHOLD: f64 = 1.3;
 pub const FLAT_THRESHOLD: f64 = 1.15;
+
+// `python -m benches.constants.pixels` sets these three, on half of the people of Extended Yale B, AR and ORL.
+/// An image with this misfit or more is never known. Higher lets in walls and objects, and lower refuses turned heads.
+pub const IMAGE_MISFIT: f64 = 0.93;
+/// The misfit of an image's stand-in runner-up, in a gallery of one label. Higher lets in more strangers there.
+pub const STAND_IN: f64 = 0.51;
+/// Each further label raises it by this share, as the real runner-up takes over.
+pub const STAND_IN_GROWTH: f64 = 0.01;
+/// With fewer labels, calibration only ever raises the default. However many their samples, so few pairs of labels
+/// seldom include two that look alike. Higher lets in fewer strangers, and refuses more members.
+pub const ENOUGH_LABELS: usize = 10;
+
+// The next three were chosen on the same half, from a few round values each.
+/// The radius that a misfit takes detail within, as a share of the picture's side. Narrower takes textures for content,
+/// and wider the light.
+pub const DETAIL_RADIUS: f64 = 0.045;
+/// Content is at most this many times the detail that the fit shares. Lower refuses noisy images and turned heads.
+pub const DETAIL_PER_SHARED: f64 = 8.0;
+/// Content is scaled by this power of the share of the picture that is shown, since some part of anyone fits. Higher
+/// refuses more covered members, and fewer uncovered ones.
+pub const SHOWN_POWER: f64 = 0.25;
+/// This many equal values in a row are a featureless stretch of a flat vector. Fewer cost more vectors a second search.
+pub const SHORTEST_RUN: usize = 5;
 
 /// Tiles are the smallest that leave at most this many. More follow an edge better, and take longer.
 pub const MOST_TILES: usize = 3000;

@@ -18,7 +18,7 @@ use crate::runtime::Job;
 use crate::{Error, Result};
 
 /// It rises with any change to a message, or to the numerics that shards have to agree on.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The bytes of a message, which start with the protocol's version.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -21,6 +21,8 @@ pub struct Layout {
     pub length: Option<usize>,
     /// Whether each query has a mask of its own.
     pub mask_each: bool,
+    /// Whether the gallery takes them for images, and not flat vectors.
+    pub are_images: bool,
 }
 
 impl Layout {
@@ -34,7 +36,7 @@ impl Layout {
             show_shape(mask.unwrap_or_default()),
             show_shape(queries)
         );
-        Ok(Self { name, length, mask_each: masks.is_some() })
+        Ok(Self { name, length, mask_each: masks.is_some(), are_images: shape.is_some_and(Ladder::is_image) })
     }
 
     /// The number of queries.
