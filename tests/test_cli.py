@@ -49,11 +49,20 @@ def test_identify_is_the_librarys_recognize(here):
     assert [row["query"] for row in rows] == list(map(str, paths))
     for key, expected in [("label", who.labels), ("distance", who.distances), ("gap", who.gaps), ("known", who.known)]:
         assert [row[key] for row in rows] == expected.tolist()
+    assert [row["misfit"] for row in rows] == who.misfits.tolist()
     assert [other["label"] for other in rows[0]["runners_up"]] == who.runners_up.labels[0].tolist()
     lines = command("identify", "index.l1q", "queries").stdout.splitlines()
     assert ["unknown" in line for line in lines[1:]] == (~who.known).tolist()
     assert who.known[:16].sum() >= 14
     assert who.known[16:].sum() <= 1
+
+
+def test_identify_takes_one_label(here):
+    command("remove", "index.l1q", *(f"obj0{at}" for at in range(1, 8)))
+    (row,) = records("identify", "index.l1q", "queries/obj00/00.png", "-k", 2)
+    assert (row["label"], row["known"], row["runners_up"]) == ("obj00", True, [])
+    command("remove", "index.l1q", "obj00")
+    assert "no labels" in command("identify", "index.l1q", "queries", status=1).stderr
 
 
 def test_bad_queries_do_not_stop_the_rest(here, views):
