@@ -1,10 +1,12 @@
 """The accuracy and speed of `recognize`."""
 
+from itertools import product
+
 import numpy as np
 from l1query import Index
 from l1query._synthetic import texture
 
-from . import workloads
+from . import strangers, workloads
 from .measure import at_least, at_most, duration, median, row, table
 from .peers import peer_scan
 from .workloads import Array, Images, blocked, noisy
@@ -49,6 +51,34 @@ def few_images(shape: tuple[int, int], count: int) -> tuple[Images, Images]:
     return faces[chosen], faces[np.setdiff1d(np.flatnonzero(angle < 65), chosen)[::3]]
 
 
+def known(index: Index, trial: strangers.Trial) -> list[float]:
+    """The percentages of strangers, walls and objects that are known, and of members that are named and known."""
+    who = index.recognize(trial.members.X)
+    others = (index.recognize(images).known for images in (trial.strangers, trial.walls, trial.objects))
+    return [100 * float(np.mean(flags)) for flags in (*others, who.known & (who.labels == trial.members.y))]
+
+
+def small_galleries() -> None:
+    """On the people and objects at odd positions, which set no constant."""
+    headings = "set", "labels", "strangers", "target", "members, named rightly", "walls", "objects", "target"
+    table("Known, with no calibration: mean of 20 galleries", *headings)
+    for name, size in product(strangers.FACE_SETS, (1, 2, 3, 5, 10, 20, 30)):
+        shares = [known(trial.index, trial) for trial in strangers.trials(name, strangers.ODD, size)]
+        others, walls, objects, members = np.mean(shares, axis=0)
+        things = at_most(walls, 1, "%")[0], *at_most(objects, 1, "%")
+        row(name, size, *at_most(others, 10, "%"), f"{members:.1f}%", *things)
+    table("Known, calibrated for 5%: mean of 10 galleries", *headings)
+    for name, size in product(strangers.FACE_SETS, (2, 3, 5, 10, 20)):
+        shares = []
+        for trial in strangers.trials(name, strangers.ODD, size, 10):
+            samples = trial.enrolled[:: 1 + len(trial.enrolled.y) // 150]
+            trial.index.calibrate(samples.X, samples.y, 0.05)
+            shares.append(known(trial.index, trial))
+        others, walls, objects, members = np.mean(shares, axis=0)
+        things = at_most(walls, 1, "%")[0], *at_most(objects, 1, "%")
+        row(name, size, *at_most(others, 7, "%"), f"{members:.1f}%", *things)
+
+
 def main() -> None:
     gallery, asked = workloads.yale_subsets()
     index = gallery.index()
@@ -67,6 +97,7 @@ def main() -> None:
         gallery, asked = images.alternate()
         accuracy(f"{name}, no occlusion", gallery.index(), asked.X, asked.y, None, slack=True)
 
+    small_galleries()
     gallery, asked = workloads.yale().alternate()
     members_known, strangers_known, thresholds = [], [], []
     for seed in range(3):
