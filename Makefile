@@ -11,7 +11,7 @@ export PYO3_PYTHON := $(abspath $(BIN)/python)
 # NumPy is a peer. It gets one thread, as we do, and its own choice of kernels.
 MEASURE := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1 $(BIN)/python
 
-.PHONY: demo test test-floors lint workflow-check wheel-check bench bench-kernels paper fuzz soak
+.PHONY: demo test test-floors lint workflow-check wheel-check bench bench-kernels constants paper fuzz soak
 .PRECIOUS: $(VENV)/.group-%
 
 demo: $(VENV)/.installed
@@ -50,6 +50,10 @@ bench: $(VENV)/.installed $(VENV)/.group-bench
 
 bench-kernels:
 	cargo bench
+
+constants: $(VENV)/.installed $(VENV)/.group-bench
+	$(MEASURE) -m benches.constants.pixels
+	$(MEASURE) -m benches.constants.recognizer
 
 paper: $(VENV)/.installed $(VENV)/.group-bench
 	$(MEASURE) -m benches.paper

@@ -5,7 +5,7 @@ import warnings
 
 import l1query
 
-from . import cauchy, cluster, front_ends, recognition, regression, search, storage
+from . import cauchy, cluster, front_ends, recognition, recognizer, regression, search, storage
 
 SECTIONS = {
     "regression": regression.main,
@@ -13,6 +13,7 @@ SECTIONS = {
     "patches": search.patches,
     "storage": storage.main,
     "recognition": recognition.main,
+    "recognizer": recognizer.main,
     "cauchy": cauchy.main,
     "front-ends": front_ends.main,
     "cluster": cluster.main,

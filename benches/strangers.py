@@ -20,10 +20,7 @@ _FEWEST_STRANGERS = 4
 
 def faces(name: str) -> tuple[Images, Images]:
     """The gallery images of a face set, and its queries."""
-    if name == "AR":
-        plain, people = np.load(workloads.data() / "ar.npz")["plain"], np.repeat(np.arange(50), 7)
-        return Images(plain[:, :7].reshape(-1, 55, 40), people), Images(plain[:, 7:].reshape(-1, 55, 40), people)
-    return (workloads.yale((48, 42)) if name == "Yale" else workloads.orl((56, 46))).alternate()
+    return workloads.PHOTOGRAPHS["AR sittings" if name == "AR" else name]()
 
 
 def walls(shape: tuple[int, int], rng: np.random.Generator) -> Array:
@@ -50,8 +47,11 @@ class Trial:
     objects: Array
 
 
-def trials(name: str, half: int, size: int, count: int = 20) -> Iterator[Trial]:
-    """Galleries of `size` people. Only those at the positions of `half` are asked, and others only fill a large one."""
+def trials(name: str, half: int, size: int, count: int = 20, *, times: int = 1) -> Iterator[Trial]:
+    """Galleries of `size` people. Only those at the positions of `half` are asked, and others only fill a large one.
+
+    `times` multiplies the number of members and strangers who come.
+    """
     (gallery, asked), rng = faces(name), np.random.default_rng([half, size])
     people, shape = np.unique(gallery.y), gallery.X.shape[1:]
     asked, order = asked[np.isin(asked.y, people[half::2])], rng.permutation(people[half::2])
@@ -61,6 +61,6 @@ def trials(name: str, half: int, size: int, count: int = 20) -> Iterator[Trial]:
         enrolled = gallery[np.isin(gallery.y, [*own, *rng.permutation(people[1 - half :: 2])[: size - len(own)]])]
         members, strangers = (rng.permutation(np.flatnonzero(np.isin(asked.y, own) == is_in)) for is_in in (1, 0))
         things = walls(shape, rng), objects(shape, half, 3, rng)
-        yield Trial(enrolled, enrolled.index(), asked[members[:12]], asked.X[strangers[:30]], *things)
+        yield Trial(enrolled, enrolled.index(), asked[members[: 12 * times]], asked.X[strangers[: 30 * times]], *things)
         if (number + 1) % max(1, len(order) // size) == 0:
             order = rng.permutation(order)

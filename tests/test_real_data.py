@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from helpers import command
-from l1query import Index, load_images
+from l1query import Index, Recognizer, SetAsideWarning, load_images
 from l1query._synthetic import add_block, add_noise
 from PIL import Image
 from scipy.io import loadmat
@@ -97,3 +97,56 @@ def test_the_command(data, tmp_path):
     assert (
         "28 of 640x480" in command("build", data / "CroppedYale", "-o", tmp_path / "index", "--pixels", status=1).stderr
     )
+
+
+@pytest.fixture(scope="module")
+def ar(data):
+    return dict(np.load(data / "ar.npz"))
+
+
+def enrol(images):
+    """From (people, images, H, W)."""
+    return Recognizer.from_images(images.reshape(-1, *images.shape[2:]), np.repeat(range(len(images)), images.shape[1]))
+
+
+def named_and_known(people, images):
+    who = people.recognize(images.reshape(-1, *images.shape[2:]))
+    named = who.labels == np.repeat(range(len(images)), images.shape[1])
+    return named.mean(), np.mean(named & who.known)
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_the_recogniser_sees_past_scarves_and_sunglasses(ar):
+    people = enrol(ar["plain"][:, [0, 1, 2, 3, 7, 8, 9, 10]])
+    assert named_and_known(people, ar["scarves"])[0] >= 0.98
+    assert named_and_known(people, ar["sunglasses"])[0] >= 0.99
+
+
+def test_the_recogniser_names_turned_heads(data):
+    images = load_images(data / "orl")[0].reshape(40, 10, 112, 92)
+    assert named_and_known(enrol(images[:, ::2]), images[:, 1::2])[0] >= 0.97
+
+
+def test_the_calibration_follows_a_growing_gallery(ar):
+    faces = ar["plain"][1::2]
+    people = enrol(faces[:3, :7])
+    for label in range(3, 20):
+        people.add(faces[label, :7], label)
+    assert named_and_known(people, faces[:20, 7:])[1] >= 0.9
+    strangers = np.concatenate([faces[20:], ar["plain"][::2]]).reshape(-1, 55, 40)
+    assert people.recognize(strangers).known.mean() <= 0.06
+
+
+def test_a_noisy_camera_lets_no_more_strangers_into_one_label(ar, rng):
+    faces = ar["plain"][1::2] + rng.normal(0, 5, (25, 14, 55, 40))
+    strangers = faces[5:, 7:].reshape(-1, 55, 40)
+    assert np.mean([enrol(faces[at : at + 1, :7]).recognize(strangers).known for at in range(5)]) <= 0.08
+
+
+def test_one_file_in_seven_misfiled_locks_nobody_out(ar):
+    faces = ar["plain"][:40, :7].copy()
+    faces[:, 1] = np.roll(faces[:, 1], 1, axis=0)
+    with pytest.warns(SetAsideWarning):
+        people = enrol(faces)
+    assert sum(note.other == (note.label - 1) % 40 for note in people.report.set_aside) >= 30
+    assert named_and_known(people, ar["plain"][:40, 7:])[1] >= 0.88

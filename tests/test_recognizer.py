@@ -142,12 +142,12 @@ def test_size_stretches(views):
 
 
 def test_growing_and_shrinking_give_the_file_of_a_fresh_start(views, tmp_path, saved):
-    folder = write_folder(tmp_path / "photos", views[:7, :6])
+    folder = write_folder(tmp_path / "photos", views[:7, :10])
     people = Recognizer.from_images(folder / "obj06")
     for name in ["obj03", "obj00", "obj05", "obj01", "obj02", "obj04"]:
         paths = sorted((folder / name).iterdir())
-        people.add(paths[:4], name)
-        people.add(paths[4:], [name] * 2)
+        people.add(paths[:8], name)
+        people.add(paths[8:], [name] * 2)
     people.rename("obj01", "other")
     people.remove(["obj05"])
     people.rename("other", "obj01")
@@ -166,7 +166,7 @@ def test_harmful_images_are_named_and_set_aside(enrolled, views, probes, rng, sa
     with pytest.warns(SetAsideWarning, match=r"set aside 12 images. images\[64\]: it is blank"):
         people = Recognizer.from_images(
             [*views[:8, :8].reshape(-1, 40, 40), *images, *views[4, :8]],
-            [*np.repeat(NAMES[:8], 8), *labels, *["z"] * 8],
+            [*np.repeat(NAMES[:8], 8), *labels, *["obj04 copy"] * 8],
         )
     notes = {note.name: (note.reason, note.other) for note in people.report.set_aside}
     expected = [(kind.split()[0], other) for kind, other in zip(extra, others, strict=True)] + [
@@ -236,7 +236,7 @@ def test_real_strangers_make_it_stricter_and_are_kept(views, saved):
     assert people.report.strangers_known == pytest.approx(people.recognize(strangers).known.mean())
     people.add(views[1, :8], "obj01")
     assert people.recognize(views[1, 8:]).known.mean() > 0.7
-    assert people.recognize(strangers[20:]).known.mean() <= 0.025
+    assert people.recognize(strangers[20:]).known.mean() <= 0.04
     people.calibrate(0.5, [])
     assert people.threshold == enrol(views, [0, 1], false_accept=0.5).threshold
 

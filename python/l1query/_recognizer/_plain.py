@@ -68,7 +68,9 @@ class Plain:
     def calibrate(self, false_accept: float, strangers: list[NDArray[Any]] | None, call: Call) -> list[SetAside]:
         if strangers is None:
             raise ValueError(f"a plain index keeps no images to calibrate on: give images of strangers, or {_REBUILD}")
-        self.index.threshold = _core.calibrate(false_accept, lambda: self.recognize(strangers, 1, None, call).gaps)
+        needed = _core.calibrate(false_accept, lambda: self.recognize(strangers, 1, None, call).gaps)
+        # A few strangers may all be easy ones, so they never lower the default.
+        self.index.threshold = max(needed, _core.threshold(None, self.index.shape))
         return []
 
     def report(self) -> Report:

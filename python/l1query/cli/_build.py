@@ -183,9 +183,11 @@ def _check_free(output: Path, force: bool) -> None:
 def _calibrate(index: Searchable, source: ImageFolder | ArraySamples, false_accept: float, threads: int | None) -> None:
     say(f"Read {summary(source.groups, source.shape)}")
     report_skipped(source)
-    if len(index) < 3:
-        say(f"Calibration needs three labels, so the threshold stays at its default of {index.threshold:g}")
+    if len(index) < (fewest := 2 if len(source.shape) == 2 and min(source.shape) >= 5 else 3):
+        say(f"Calibration needs {fewest} labels, so the threshold stays at its default of {index.threshold:g}")
         return
     with bar("calibrating") as report:
         count = _enrolment.calibrate(index, source, false_accept, threads, report)
-    say(f"Calibrated on {count:,} of them: a gap of {index.threshold:.3f} lets in {100 * false_accept:g}% of strangers")
+    say(
+        f"Calibrated on {count:,} of them: a gap of {index.threshold:.3f} lets in at most {100 * false_accept:g}% of strangers"
+    )
