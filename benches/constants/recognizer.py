@@ -25,6 +25,7 @@ def main() -> None:
     screening.show_copies()
     screening.show_rightly_filed()
     screening.show_claims()
+    screening.show_unlike()
 
 
 if __name__ == "__main__":

@@ -3,11 +3,12 @@
 import io
 
 import numpy as np
+from l1query import read_image
 from PIL import Image
 
 from ..measure import row, table
-from ..workloads import Array, Images
-from .description import CURRENT, crop, detail_and_contrast, thumbnails
+from ..workloads import Array, Images, data
+from .description import CURRENT, crop, detail_and_contrast, resized, thumbnails
 from .even_half import Gallery, measured, pebbles, sets, splits, two_least
 
 MISFILED = 1.2
@@ -88,6 +89,22 @@ def show_claims() -> None:
                 count += (is_accused & is_wrong).sum(), (is_accused & ~is_wrong & ~has_cause).sum()
             misfits += probes.own[is_wrong].tolist()
         row(name, len(misfits), *(f"{caught} / {others}" for caught, others in counts), f"{np.nanmin(misfits):.2f}")
+
+
+def show_unlike() -> None:
+    """An empty scene is the corner of a Caltech photograph."""
+    limits, rng = [(0.55, 1.5), (0.6, 1.5), (0.6, 1.75), (0.65, 1.5)], np.random.default_rng(0)
+    title = "UNLIKE and UNLIKE_PER_OWN: empty scenes caught / rightly filed images accused"
+    table(title, "gallery", "images a label", *(f"{least} and {times}" for least, times in limits))
+    corners = np.array([read_image(path)[:112, :92] for path in sorted((data() / "caltech").glob("*/*.jpg"))[::7]])
+    for name, count in [("AR sittings", 4), ("AR sittings", 7), ("ORL", 5), ("Yale", 8), ("COIL-20", 12)]:
+        images, owns = splits()[name][0], []
+        for label in np.unique(images.y):
+            scene = resized(rng.choice(corners, 1), *images.X.shape[1:])
+            album = np.concatenate([rng.permutation(images.X[images.y == label])[:count], scene])
+            owns.append(Gallery(Images(album, np.zeros(len(album), int))).own())
+        accused = (np.array(owns) > np.maximum(least, times * np.median(owns, 1)[:, None]) for least, times in limits)
+        row(name, count, *(f"{each[:, -1].mean():.0%} / {each[:, :-1].mean():.1%}" for each in accused))
 
 
 def _admits(claim: tuple[float, float], first: Array, second: Array) -> Array:

@@ -1,7 +1,7 @@
 //! From a photograph to a vector that the light hardly changes. `docs/recognizer.md` gives the method.
 //!
 //! These numbers change answers, and a saved recogniser holds subspaces that were made with them, so a change to one
-//! is a new version of the file. `make constants` sets them. Lengths are in pixels of the crop.
+//! is a new version of the file. `make constants` sets those of the filters. Lengths are in pixels of the crop.
 
 use std::array::from_fn;
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};

@@ -1,7 +1,7 @@
 //! The numbers that a [`Recognizer`](super::Recognizer) goes by, beyond those of the description.
 //!
-//! `make constants` sets those that change answers, on half of the people of each set, and
-//! `make bench SECTIONS=recognizer` shows them on the other half. The rest trade time for a closer estimate.
+//! `make constants` searches for the limits on half of the people of each set, or prints the table that they were read
+//! from. `make bench SECTIONS=recognizer` shows them on the other half. The counts trade time for a closer estimate.
 
 use crate::recognize::Limits;
 
@@ -31,7 +31,7 @@ pub const PRIOR_SPREAD: f64 = 0.09;
 pub const LONE_MISFIT: f64 = 0.51;
 pub const LONE_PER_MIRRORED: f64 = 1.08;
 pub const LONE_PER_OWN: f64 = 1.2;
-/// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.66.
+/// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.65.
 pub const MOST_MISFIT: f64 = 0.6;
 /// The other labels at which a gallery's evidence for a looser limit weighs as much as the prior. A stranger who
 /// resembles a member is invisible to a small gallery.
