@@ -2,7 +2,6 @@
 
 import copy
 import io
-import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path

@@ -204,7 +204,8 @@ class Recognizer:
         """From now on, let at most a share `false_accept` of strangers count as known.
 
         Images of `strangers` make it stricter if too many of them would be let in. It keeps their crops for later
-        changes, until others replace them; `strangers=[]` drops them. It leaves out, and warns of, any that show a member.
+        changes, until others replace them; `strangers=[]` drops them. It leaves out, and warns of, any that show a
+        member.
         """
         sources = [] if strangers is None else as_sources(strangers, "strangers")[0]
         read, rest = self._read(sources, Call(threads, progress))

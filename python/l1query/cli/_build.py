@@ -188,6 +188,5 @@ def _calibrate(index: Searchable, source: ImageFolder | ArraySamples, false_acce
         return
     with bar("calibrating") as report:
         count = _enrolment.calibrate(index, source, false_accept, threads, report)
-    say(
-        f"Calibrated on {count:,} of them: a gap of {index.threshold:.3f} lets in at most {100 * false_accept:g}% of strangers"
-    )
+    outcome = f"a gap of {index.threshold:.3f} lets in at most {100 * false_accept:g}% of strangers"
+    say(f"Calibrated on {count:,} of them: {outcome}")
