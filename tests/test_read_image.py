@@ -168,6 +168,14 @@ def test_deep_files_keep_every_level(rng, saved, bits, encode, shape):
     assert read(path).dtype == np.float32
 
 
+@needs_avif
+def test_a_deep_avif_that_was_closed_is_not_cut_to_eight_bits(saved):
+    path = saved("x.avif", bytes(imagecodecs.avif_encode(np.full((8, 8), 514, "u2"), 100, bitspersample=10)))
+    with Image.open(path) as closed:
+        pass
+    refusal(closed, "was closed")
+
+
 def test_sixteen_bits_that_are_whole_levels_stay_whole(saved):
     ramp = np.arange(256, dtype=np.uint16).reshape(16, 16)
     for samples in (ramp, np.dstack([ramp] * 3)):
@@ -345,6 +353,12 @@ def loaded(path):
     with Image.open(path) as image:
         image.load()
         return image
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "tif", "webp", pytest.param("avif", marks=needs_avif)])
+def test_a_loaded_image_needs_no_open_file(picture, saved, suffix):
+    path = saved(f"x.{suffix}", picture)
+    assert_array_equal(read_image(loaded(path)), read_image(path))
 
 
 def keyed_png(bits, color_type, key, row):

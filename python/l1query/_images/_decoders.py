@@ -51,9 +51,12 @@ def decode(file: BinaryIO, kind: str, color: bool, size: Size | None) -> Picture
 
 def decode_pillow(image: Image.Image, color: bool) -> Picture:
     """The picture in a Pillow image. While its pixels are still in a file that Pillow would misread, from there."""
-    file = getattr(image, "fp", None)
-    among_frames = image.tell() > 0 if image.format == "MPO" else getattr(image, "is_animated", False)
-    if file is None or not getattr(image, "tile", None) or among_frames:
+    file: Any = getattr(image, "fp", None)
+    # From Pillow 13 on, an AVIF has no tiles even before it is loaded.
+    unread = getattr(image, "tile", None) or (image.format == "AVIF" and getattr(image, "_im", True) is None)
+    if unread and file is None:
+        raise RefusedError("was closed before it was read. Pass it while it is open, or pass its path")
+    if not unread or (image.tell() > 0 if image.format == "MPO" else getattr(image, "is_animated", False)):
         picture = from_pillow(image, color)
         check_loaded(image)
         return picture
