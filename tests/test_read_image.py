@@ -322,8 +322,17 @@ def test_xmp_turns_nothing(picture, saved, suffix, turns):
     assert error_of(read(saved(f"x.{suffix}", np.rot90(picture, turns), **options)), picture) < 1.5
 
 
-def test_xmp_does_not_turn_a_tiff(picture, saved):
-    assert_array_equal(read(saved("x.tif", picture > 99, tiffinfo={700: XMP})), 255 * (picture > 99))
+@pytest.mark.parametrize("compression", [None, "group4"])
+@pytest.mark.parametrize("xmp", [XMP, XMP.replace(b'"3"', b'"8"')], ids=["half", "quarter"])
+@pytest.mark.parametrize("turns", [0, 1])
+def test_xmp_does_not_turn_a_tiff(picture, saved, compression, xmp, turns):
+    tags = {700: xmp} | ({274: 6} if turns else {})
+    path = saved("x.tif", np.rot90(picture > 99, turns), tiffinfo=tags, compression=compression)
+    assert_array_equal(read(path), 255 * (picture > 99))
+
+
+def test_a_tiff_that_pillow_cannot_open_is_not_called_damaged(colors, tiff):
+    refusal(tiff(np.dstack([colors, colors[..., 0]]), photometric="cielab", extrasamples=[2]), "header.*PNG")
 
 
 def test_a_png_with_large_notes_is_read_upright(picture, saved):

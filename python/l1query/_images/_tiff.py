@@ -3,7 +3,7 @@
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image
+from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, SAMPLEFORMAT, TIFF, TiffFile
 
 from ._jpeg_stream import decode_strictly, tidied
@@ -18,6 +18,13 @@ _CHANNELS = {
     PHOTOMETRIC.SEPARATED: 4,
 }
 _AGAIN = "Save it as a plain TIFF or a PNG"
+
+
+class _File(TiffImagePlugin.TiffImageFile):
+    def getexif(self) -> Image.Exif:
+        # Pillow would turn the picture by its XMP, and may look as soon as it opens a page. The key has to stay.
+        self.info["xmp"] = b""
+        return super().getexif()
 
 
 def read_tiff(file: BinaryIO, color: bool) -> Picture:
@@ -35,11 +42,18 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
         planes = page.compression == COMPRESSION.JPEG and page.planarconfig == PLANARCONFIG.SEPARATE
         converted |= planes and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
         if (bits == 1 or (bits == 8 and converted)) and not page.is_subifd:
-            with Image.open(file, formats=["TIFF"]) as image:
+            with _open(file) as image:
                 image.seek(page.index)
-                image.info.pop("xmp", None)  # Pillow would turn the picture by it.
                 return from_pillow(image, color)
         return _from_page(page)
+
+
+def _open(file: BinaryIO) -> _File:
+    file.seek(0)
+    try:
+        return _File(file)
+    except SyntaxError as error:
+        raise UnidentifiedImageError from error
 
 
 def _check_jpegs(page: Any) -> None:
