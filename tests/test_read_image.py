@@ -383,7 +383,12 @@ def keyed_png(bits, color_type, key, row):
 def test_a_transparent_value_that_is_not_of_eight_bits(saved, layout):
     path = saved("x.png", keyed_png(*layout))
     assert read(path).tolist() == [[255, 0]]
-    refusal(loaded(path), "which pixels are transparent.*path")
+    image = loaded(path)
+    # From Pillow 13 on, a grey value is scaled with the samples.
+    if image.info["transparency"] == image.getpixel((0, 0)):
+        assert read_image(image).tolist() == [[255, 0]]
+    else:
+        refusal(image, "which pixels are transparent.*path")
 
 
 def test_a_low_transparent_level_of_eight_bits(saved):

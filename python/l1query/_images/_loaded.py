@@ -25,7 +25,7 @@ def check_loaded(image: Any) -> None:
 
 
 def _lost_transparency(image: Image.Image) -> str | None:
-    """Pillow scales the samples of a PNG to 8 bits, but not the value that is transparent."""
+    """Pillow scales the samples of a PNG to 8 bits, but not the value that is transparent. Pillow 13 does for grey."""
     key = image.info.get("transparency")
     lost = image.mode == "RGB" and isinstance(key, tuple) and max(key) > 255
     if image.mode == "L" and isinstance(key, int) and 0 < key < 16:
