@@ -299,12 +299,14 @@ TURN, INCHES = (0x112, 3, 1, b"\6"), (0x128, 3, 1, b"\2")
         (exif(TURN, (0x8769, 4, 1, b"\xff\xff")), 1),
         (exif((0x10F, 99, 1, b""), TURN), 1),
         (exif((0x10F, 2, 50, b"\xff\xff"), TURN), 1),
+        (exif(TURN, INCHES)[:-10], 1),
+        (b"Exif\0\0MM\0*" + struct.pack(">IHHHIH2x", 8, 65535, 0x112, 3, 1, 6), 1),
         (exif((0x112, 3, 1, b"\x09")), 0),
         (exif((0x112, 2, 3, b"up")), 0),
         (b"Exif\0\0" + bytes(20), 0),
         (b"Exif\0\0II*\0", 0),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_odd_exif_does_no_harm(picture, saved, suffix, notes, turns):
     path = saved(f"x.{suffix}", np.rot90(picture, turns), exif=notes, quality=98)

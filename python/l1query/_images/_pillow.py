@@ -1,6 +1,6 @@
 """The pixels of a Pillow image."""
 
-import io
+import struct
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -25,13 +25,21 @@ def orientation_of(image: Image.Image) -> int:
     with suppress(Exception):
         if Tag.Orientation in (exif := source.getexif()):
             return as_orientation(exif[Tag.Orientation])
-    if "exif" in image.info:
-        from tifffile import TiffFile
-
-        # Pillow stops at an entry that points nowhere, where tifffile goes on. EXIF is laid out as a TIFF.
-        with suppress(Exception), TiffFile(io.BytesIO(image.info["exif"].removeprefix(b"Exif\0\0"))) as notes:
-            return as_orientation(notes.pages.first.tags.valueof("Orientation"))
+    with suppress(Exception):
+        return as_orientation(_listed_orientation(image.info["exif"].removeprefix(b"Exif\0\0")))
     return 1
+
+
+def _listed_orientation(exif: bytes) -> int | None:
+    """Pillow 13 drops every entry of a list that is cut short. Older ones stop at an entry that points nowhere."""
+    order = {b"II": "<", b"MM": ">"}[exif[:2]]
+    (start,) = struct.unpack_from(order + "I", exif, 4)
+    (count,) = struct.unpack_from(order + "H", exif, start)
+    for at in range(start + 2, start + 2 + 12 * count, 12):
+        tag, kind = struct.unpack_from(order + "HH", exif, at)
+        if tag == Tag.Orientation:
+            return int(struct.unpack_from(order + {1: "B", 3: "H", 4: "I"}[kind], exif, at + 8)[0])
+    return None
 
 
 def has_levels(image: Image.Image) -> bool:
