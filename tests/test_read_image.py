@@ -333,6 +333,11 @@ def test_xmp_does_not_turn_a_tiff(picture, saved, compression, xmp, turns):
     assert_array_equal(read(path), 255 * (picture > 99))
 
 
+def test_uncompressed_planes_of_ycbcr_are_refused(colors, tiff):
+    path = tiff(np.moveaxis(colors, 2, 0), photometric="ycbcr", planarconfig="separate", subsampling=(1, 1))
+    refusal(path, "YCBCR.*plain TIFF")
+
+
 def test_a_tiff_that_pillow_cannot_open_is_not_called_damaged(colors, tiff):
     refusal(tiff(np.dstack([colors, colors[..., 0]]), photometric="cielab", extrasamples=[2]), "header.*PNG")
 

@@ -41,6 +41,9 @@ def read_tiff(file: BinaryIO, color: bool) -> Picture:
         # tifffile hands each grey plane to libjpeg as if it were in colour.
         planes = page.compression == COMPRESSION.JPEG and page.planarconfig == PLANARCONFIG.SEPARATE
         converted |= planes and page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
+        # Pillow takes uncompressed planes of YCbCr for RGB, or from 13 on fails.
+        layout = page.photometric, page.planarconfig, page.compression
+        converted &= layout != (PHOTOMETRIC.YCBCR, PLANARCONFIG.SEPARATE, COMPRESSION.NONE)
         if (bits == 1 or (bits == 8 and converted)) and not page.is_subifd:
             with _open(file) as image:
                 image.seek(page.index)
