@@ -20,6 +20,7 @@ mod tests;
 mod tunables;
 mod tuning;
 
+pub(crate) use bounds::{Effort, Workspace};
 pub use engine::{Preparation, Question, Turn, ask};
 pub use exact::Memo;
 pub use frontier::{Findings, Goal, Hit, Stats};

@@ -10,4 +10,5 @@ mod stage;
 
 pub use admm::{Bounds, Effort};
 pub use panel::{FirstBounds, first_bounds, panel_size};
+pub use single::Workspace;
 pub use stage::{Stage, first_stages};

@@ -5,6 +5,7 @@ use crate::index::Basis;
 use crate::linalg::products::{CHUNK, combine, correlate};
 use crate::linalg::simd::{Pack, Simd, vectorized};
 use crate::linalg::{Buffer, MatRef, Real};
+use crate::search::tunables::RELAXATION;
 
 /// Scratch memory for bounds on vectors of one length.
 pub struct Workspace {
@@ -13,17 +14,23 @@ pub struct Workspace {
     chunk: Buffer<f32>,
     sums: Vec<f64>,
     coef: Vec<f32>,
+    point: Vec<f32>,
 }
 
 impl Workspace {
     pub fn new(padded_rows: usize) -> Self {
         let (residual, dual) = (Buffer::scratch(padded_rows), Buffer::scratch(padded_rows));
-        Self { residual, dual, chunk: Buffer::scratch(CHUNK), sums: Vec::new(), coef: Vec::new() }
+        Self { residual, dual, chunk: Buffer::scratch(CHUNK), sums: Vec::new(), coef: Vec::new(), point: Vec::new() }
     }
 
     /// The residual that the last call ended on.
     pub fn residual(&self) -> &[f32] {
         &self.residual
+    }
+
+    /// The coefficients that leave that residual.
+    pub fn point(&self) -> &[f32] {
+        &self.point
     }
 
     /// Bounds the distance from `query` to the span of `basis`. That is orthonormal but for
@@ -49,8 +56,9 @@ impl Workspace {
         self.sums.clear();
         self.sums.resize(a.cols, 0.0);
         self.coef.resize(a.cols, 0.0);
-        let Self { residual, dual, chunk, sums, coef } = self;
-        iterate(&mut Single { s, a, query, residual, dual, chunk, sums, coef }, margins, [norm], effort)[0]
+        self.point.resize(a.cols, 0.0);
+        let Self { residual, dual, chunk, sums, coef, point } = self;
+        iterate(&mut Single { s, a, query, residual, dual, chunk, sums, coef, point }, margins, [norm], effort)[0]
     }
 }
 
@@ -64,6 +72,7 @@ struct Single<'a, S, E> {
     /// The next coefficients, as far as they have been summed.
     sums: &'a mut [f64],
     coef: &'a mut [f32],
+    point: &'a mut [f32],
 }
 
 impl<S: Simd, E: Real> Single<'_, S, E> {
@@ -87,6 +96,7 @@ impl<S: Simd, E: Real> Sweeps<1> for Single<'_, S, E> {
             correlate(s, a, chunk * CHUNK, query, self.sums);
         }
         let moved = self.take_sums();
+        self.point.copy_from_slice(self.coef);
         for (chunk, (residual, query)) in self.residual.chunks_mut(CHUNK).zip(self.query.chunks(CHUNK)).enumerate() {
             combine(s, a, chunk * CHUNK, self.coef, residual);
             let mut total = Pack::<S, f32>::zero(s);
@@ -122,6 +132,8 @@ impl<S: Simd, E: Real> Sweeps<1> for Single<'_, S, E> {
             correlate(s, a, 0, self.dual, self.sums);
         }
         let (moved, mut value, mut largest, mut size) = (self.take_sums(), 0.0, Pack::zero(s), 0.0);
+        let primal_step = RELAXATION as f32 / dual_step;
+        self.point.iter_mut().zip(&*self.coef).for_each(|(point, coef)| *point += primal_step * coef);
         for (chunk, (residual, dual)) in self.residual.chunks_mut(CHUNK).zip(self.dual.chunks_mut(CHUNK)).enumerate() {
             let (inside, mut tally) = (&mut self.chunk[..residual.len()], Tally { largest, ..Tally::new(s) });
             combine(s, a, chunk * CHUNK, self.coef, inside);
