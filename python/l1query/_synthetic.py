@@ -1,6 +1,7 @@
 """Made-up images: rendered objects, and damage to add to pictures."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,28 @@ def add_block(
         top, left = rng.integers(height - down + 1), rng.integers(width - across + 1)
         image[top : top + down, left : left + across] = low + (high - low) * picture((down, across), rng)
     return damaged
+
+
+def misaligned(images: NDArray[Any], share: float, rng: np.random.Generator) -> NDArray[Any]:
+    """A copy with each image shifted by up to `share` of its width along each axis, scaled by up to `share`, and turned
+    by up to 100 times `share` degrees. The border is reflected."""
+    height, width = images.shape[1:3]
+    centre = complex(width - 1, height - 1) / 2
+    places = np.add.outer(1j * np.arange(height), np.arange(width)) - centre
+    moved = np.empty(images.shape, np.float32)
+    for image, target in zip(images, moved, strict=True):
+        down, across, growth, turn = rng.uniform(-share, share, 4)
+        source = (places - width * complex(across, down)) / (1 + growth) * np.exp(-1j * np.radians(100 * turn)) + centre
+        taps = product(_neighbours(source.imag, height), _neighbours(source.real, width))
+        target[...] = sum((image[rows, columns].T * (one * other).T).T for (rows, one), (columns, other) in taps)
+    return np.rint(moved).astype(np.uint8) if images.dtype == np.uint8 else moved
+
+
+def _neighbours(places: Floats, length: int) -> list[tuple[NDArray[Any], Floats]]:
+    """The pixels on each side of `places`, reflected at the border, with their weights."""
+    before = np.floor(places).astype(int)
+    turned = [(before + side) % (2 * length) for side in (0, 1)]
+    return [(np.minimum(at, 2 * length - 1 - at), np.abs(1 - side - places + before)) for side, at in enumerate(turned)]
 
 
 def _value_range(images: NDArray[Any]) -> tuple[float, float]:
