@@ -79,8 +79,9 @@ fn exercise(gallery: &Gallery, notes: file::Notes, job: &Job) {
 }
 
 fn exercise_recognizer(people: &Recognizer, job: &Job) {
-    let values: Vec<f64> = (0..400).map(|at: usize| (at * at % 17) as f64).collect();
-    let crop = people.crop(&Dense { shape: &[20, 20], values: &values }, "image").expect("it is a picture");
+    let shape = &[20, 20, 3][..2 + usize::from(people.framing().color)];
+    let values: Vec<f64> = (0..shape.iter().product()).map(|at: usize| (at * at % 17) as f64).collect();
+    let crop = people.crop(&Dense { shape, values: &values }, None, "image").expect("it is a picture");
     drop((people.report(), people.recognize(std::slice::from_ref(&crop), NonZeroUsize::MIN, None, job)));
     if let Some(label) = people.gallery().catalog().labels().first() {
         drop(people.add(vec![(label.clone(), Photo::new(crop, "image").expect("it is in memory"))], job));

@@ -179,6 +179,11 @@ impl Subspace {
         })
     }
 
+    /// What holds the basis.
+    pub(crate) fn block(&self) -> &Arc<Block> {
+        &self.basis
+    }
+
     /// The ℓ² norm of the basis's longest row. No unit vector of the subspace has a larger entry.
     pub fn longest_row(&self) -> Result<f64> {
         if let Some(&known) = self.longest_row.get() {

@@ -14,11 +14,12 @@ use super::gallery::Gallery;
 use super::questions::Frame;
 use super::shared::Shared;
 use super::{Object, record};
-use crate::Result;
+use crate::error::require;
 use crate::index::file::{self, Notes, Writer};
 use crate::index::{Label, check_one_each};
-use crate::recognize::{self, Limits, Photo, Reason, Report, SetAside};
-use crate::search::{Hit, Scope};
+use crate::recognize::{self, Comparison, Detector, Framing, Limits, Photo, Reason, Region, Report, SetAside, Tuning};
+use crate::search::Scope;
+use crate::{Error, Result};
 
 /// An image at a recogniser's size, and what it is called.
 #[pyclass(frozen, from_py_object, module = "l1query._core")]
@@ -31,24 +32,19 @@ pub struct Crop {
 #[pymethods]
 impl Crop {
     #[new]
-    fn new(levels: Vec<f32>, name: &str) -> Self {
-        Self { crop: recognize::Crop::from_values(&levels), name: name.into() }
+    fn new(planes: Vec<Vec<f32>>, name: &str) -> Result<Self> {
+        require!(planes.iter().all(|plane| plane.len() == planes[0].len()), "a crop's planes differ in length");
+        let crop = recognize::Crop::from_planes(&Vec::from_iter(planes.iter().map(Vec::as_slice)));
+        Ok(Self { crop, name: name.into() })
     }
 
-    fn __getnewargs__(&self) -> PyResult<(&[f32], &str)> {
-        Ok((self.crop.values()?, &self.name))
+    fn __getnewargs__(&self) -> PyResult<(Vec<&[f32]>, &str)> {
+        Ok((self.crop.planes()?, &self.name))
     }
 }
 
 fn photos(crops: Vec<Crop>) -> Result<Vec<Photo>> {
     crops.into_iter().map(|Crop { crop, name }| Photo::new(crop, &name)).collect()
-}
-
-/// The fields of a `Hits`.
-#[derive(FromPyObject)]
-struct Found {
-    labels: Vec<Vec<Label>>,
-    distances: Vec<Vec<f64>>,
 }
 
 /// What is behind `l1query.Recognizer`.
@@ -58,13 +54,35 @@ pub struct Recognizer(pub recognize::Recognizer);
 #[pymethods]
 impl Recognizer {
     #[new]
-    fn new(proportions: [usize; 2], false_accept: f64) -> PyResult<Self> {
-        Ok(Self(recognize::Recognizer::new(proportions, false_accept)?))
+    fn new(proportions: [usize; 2], detector: Option<&str>, color: bool, false_accept: f64) -> PyResult<Self> {
+        let detector = detector.map(|name| if name == "faces" { Detector::Faces } else { Detector::Custom });
+        Ok(Self(recognize::Recognizer::new(Framing { detector, color, ..Framing::new(proportions) }, false_accept)?))
+    }
+
+    /// The numbers of alignment, as JSON.
+    #[staticmethod]
+    fn default_tuning() -> String {
+        serde_json::to_string(&Tuning::default()).expect("plain data")
+    }
+
+    /// `tuning` has, as JSON, those that are to differ.
+    fn tuned(&self, tuning: &str) -> Result<Self> {
+        self.0.tuned(serde_json::from_str(tuning).map_err(|error| Error::Invalid(error.to_string()))?).map(Self)
     }
 
     #[getter]
     fn size(&self) -> [usize; 2] {
-        self.0.size()
+        self.0.framing().size
+    }
+
+    #[getter]
+    fn detector(&self) -> Option<&'static str> {
+        self.0.framing().detector.map(|detector| if detector == Detector::Faces { "faces" } else { "custom" })
+    }
+
+    #[getter]
+    fn color(&self) -> bool {
+        self.0.framing().color
     }
 
     #[getter]
@@ -72,65 +90,76 @@ impl Recognizer {
         Gallery(Shared::new(self.0.gallery().clone()))
     }
 
-    fn crop(&self, image: &Object, name: &str) -> PyResult<Crop> {
+    /// `region` is a left, top, width and height.
+    fn crop(&self, image: &Object, region: Option<[f64; 4]>, name: &str) -> PyResult<Crop> {
         let (call, image) = (Call::new(image.py(), None, None)?, Array::new(image, name)?);
+        let region = region.map(|[left, top, width, height]| Region { corner: [top, left], size: [height, width] });
         let image = image.view();
-        Ok(Crop { crop: call.run(|_| self.0.crop(&image, name))?, name: name.into() })
+        Ok(Crop { crop: call.run(|_| self.0.crop(&image, region, name))?, name: name.into() })
     }
 
     fn crops<'py>(&self, py: Python<'py>, label: Label) -> PyResult<Object<'py>> {
-        let crops = self.0.crops(&label)?;
-        let levels = crops.iter().map(recognize::Crop::values).collect::<Result<Vec<_>>>()?;
-        to_numpy(py, levels.concat(), &[&[levels.len()], &self.0.size()[..]].concat())
+        self.pictures(py, &self.0.crops(&label)?)
     }
 
-    fn describe<'py>(&self, py: Python<'py>, crop: Crop) -> PyResult<Object<'py>> {
-        to_numpy(py, self.0.describe(&crop.crop)?, self.0.gallery().catalog().shape().unwrap_or_default())
+    /// The windows of `crops` as they came.
+    fn unmoved<'py>(&self, py: Python<'py>, crops: Vec<Crop>) -> PyResult<Object<'py>> {
+        self.pictures(py, &crops.iter().map(|given| self.0.unmoved(&given.crop)).collect::<Result<Vec<_>>>()?)
     }
 
-    /// The `levels` of `crop`, and the `errors` of `label` around each.
+    fn describe<'py>(&self, py: Python<'py>, crop: Crop, label: Option<Label>) -> PyResult<Object<'py>> {
+        let values = Call::new(py, None, None)?.run(|job| self.0.describe(&crop.crop, label.as_ref(), job))?;
+        to_numpy(py, values, self.0.gallery().catalog().shape().unwrap_or_default())
+    }
+
+    /// The `aligned` crop as a batch of one, the `errors` of `label` around each pixel, and which are `inside` the image.
     fn compare<'py>(&self, py: Python<'py>, crop: Crop, label: Label) -> PyResult<Object<'py>> {
-        let errors = Call::new(py, None, None)?.run(|job| self.0.errors(&crop.crop, &label, job))?;
-        let [levels, errors] =
-            [crop.crop.values()?.to_vec(), errors].map(|values| to_numpy(py, values, &self.0.size()));
-        let (levels, errors) = (levels?, errors?);
-        record!(py; levels, errors)
+        let Comparison { aligned, errors, inside } =
+            Call::new(py, None, None)?.run(|job| self.0.compare(&crop.crop, &label, job))?;
+        let (errors, inside) = (to_numpy(py, errors, &self.size())?, to_numpy(py, inside, &self.size())?);
+        let aligned = self.pictures(py, &[aligned])?;
+        record!(py; aligned, errors, inside)
     }
 
-    /// `found` has the labels and distances of each image's hits, if shards have searched for them.
     fn recognize<'py>(
         &self,
         crops: Vec<Crop>,
         k: &Object,
         among: Option<Vec<Label>>,
-        found: Option<Found>,
         call: Call<'py>,
     ) -> PyResult<Object<'py>> {
         let (py, k, catalog) = (call.py, positive("k", k)?, self.0.gallery().catalog());
         let crops: Vec<_> = crops.into_iter().map(|given| given.crop).collect();
-        let answers = call.run(|job| {
-            let Some(Found { labels, distances }) = found else {
-                return self.0.recognize(&crops, k, among.as_deref(), job);
-            };
-            let hit = |(label, distance): (Label, f64)| Ok(Hit { at: catalog.position(&label)?, distance });
-            let each =
-                |(labels, distances): (Vec<Label>, Vec<f64>)| labels.into_iter().zip(distances).map(hit).collect();
-            let found = labels.into_iter().zip(distances).map(each).collect::<Result<Vec<_>>>()?;
-            self.0.conclude(&crops, &found, k, among.as_deref(), job)
-        })?;
+        let answers = call.run(|job| self.0.recognize(&crops, k, among.as_deref(), job))?;
         let frame =
             Frame { py, catalog, scope: &Scope::new(catalog, among.as_deref())?, length: Some(crops.len()), trials: 0 };
         let hits = frame.hits(answers.iter().map(|who| (&who.hits[..], who.stats)), k.get())?;
         let gaps = frame.array(answers.iter().map(|who| who.misfits.gap()), &[])?;
         let misfits = frame.array(answers.iter().map(|who| who.misfits.first), &[])?;
         let known = frame.array(answers.iter().map(|who| who.known), &[])?;
-        record!(py; hits, gaps, misfits, known)
+        let masks = frame.array(answers.into_iter().flat_map(|who| who.inside), &self.size())?;
+        record!(py; hits, gaps, misfits, known, masks)
     }
 
     /// The new `recognizer`, and what it has just `set_aside`.
     fn add<'py>(&self, crops: Vec<Crop>, labels: Vec<Label>, call: Call<'py>) -> PyResult<Object<'py>> {
         check_one_each(crops.len(), labels.len())?;
         changed(call.py, call.run(|job| self.0.add(labels.into_iter().zip(photos(crops)?).collect(), job))?)
+    }
+
+    /// The same for images that are not enrolled, because of the number of `boxes` that were found in each.
+    fn note<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<String>,
+        labels: Vec<Label>,
+        boxes: Vec<usize>,
+    ) -> PyResult<Object<'py>> {
+        let notes = Vec::from_iter(names.into_iter().zip(labels).zip(boxes).map(|((name, label), boxes)| {
+            let reason = if boxes == 0 { Reason::Faceless } else { Reason::Crowded };
+            SetAside { name: name.into(), label, reason, other: None, twin: None }
+        }));
+        changed(py, (self.0.noting(&notes), notes))
     }
 
     fn remove(&self, labels: Vec<Label>, call: Call) -> PyResult<Self> {
@@ -205,6 +234,19 @@ impl Recognizer {
     }
 }
 
+impl Recognizer {
+    /// Windows as (N, H, W), or in colour as (N, H, W, 3).
+    fn pictures<'py>(&self, py: Python<'py>, windows: &[recognize::Crop]) -> PyResult<Object<'py>> {
+        let mut levels = Vec::new();
+        for window in windows {
+            let planes = window.planes()?;
+            levels.extend((0..planes[0].len()).flat_map(|at| planes.iter().map(move |plane| plane[at])));
+        }
+        let [height, width] = self.size();
+        to_numpy(py, levels, &[windows.len(), height, width, 3][..3 + usize::from(self.color())])
+    }
+}
+
 fn changed(py: Python, (recognizer, notes): (recognize::Recognizer, Vec<SetAside>)) -> PyResult<Object> {
     let (recognizer, set_aside) = (Recognizer(recognizer), present(py, notes)?);
     record!(py; recognizer, set_aside)
@@ -217,6 +259,8 @@ fn present(py: Python, notes: Vec<SetAside>) -> PyResult<Vec<Object>> {
             Reason::Duplicate => "duplicate",
             Reason::Misfiled => "misfiled",
             Reason::Unlike => "unlike",
+            Reason::Faceless => "faceless",
+            Reason::Crowded => "crowded",
         };
         let (name, twin) = (&*name, twin.as_deref());
         record!(py; name, label, reason, other, twin)

@@ -1,8 +1,11 @@
 //! Pictures of several channels, and the linear filters that smooth and scale them.
 
 use std::array::from_fn;
+use std::iter::StepBy;
+use std::ops::Range;
 
 use super::picture::Picture;
+use crate::linalg::simd::vectorized;
 
 /// `C` values at each place, row by row.
 #[derive(Clone)]
@@ -21,12 +24,26 @@ impl<const C: usize> Channels<C> {
         Self { size, values }
     }
 
+    /// The picture that has `value` of each of `items`, row by row.
+    pub fn collect<T>(size: Picture, items: impl Iterator<Item = T>, value: impl Fn(T) -> [f32; C]) -> Self {
+        let mut values = vec![[0.0; C]; size.area()];
+        vectorized!(|_s| for (target, item) in values.iter_mut().zip(items) {
+            *target = value(item);
+        });
+        Self { size, values }
+    }
+
     pub fn at(&self, row: usize, column: usize) -> [f32; C] {
         self.values[row * self.size.width + column]
     }
 
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> &[[f32; C]] {
+        &self.values[row * self.size.width..][..self.size.width]
+    }
+
     pub fn map<const D: usize>(&self, change: impl Fn([f32; C]) -> [f32; D]) -> Channels<D> {
-        Channels { size: self.size, values: self.values.iter().map(|&values| change(values)).collect() }
+        Channels::collect(self.size, self.values.iter(), |&values| change(values))
     }
 
     pub fn zip<const D: usize, const E: usize>(
@@ -34,7 +51,20 @@ impl<const C: usize> Channels<C> {
         other: &Channels<D>,
         join: impl Fn([f32; C], [f32; D]) -> [f32; E],
     ) -> Channels<E> {
-        Channels { size: self.size, values: self.values.iter().zip(&other.values).map(|(&a, &b)| join(a, b)).collect() }
+        Channels::collect(self.size, self.values.iter().zip(&other.values), |(&a, &b)| join(a, b))
+    }
+
+    /// With its edge repeated `by` more times on each side.
+    pub fn widened(&self, by: usize) -> Self {
+        let Picture { height, width } = self.size;
+        let size = Picture { height: height + 2 * by, width: width + 2 * by };
+        let mut values = Vec::with_capacity(size.area());
+        for row in (0..size.height).map(|row| self.row(row.saturating_sub(by).min(height - 1))) {
+            values.extend(std::iter::repeat_n(row[0], by));
+            values.extend_from_slice(row);
+            values.extend(std::iter::repeat_n(row[width - 1], by));
+        }
+        Self { size, values }
     }
 
     /// With left and right swapped.
@@ -82,21 +112,6 @@ impl<const C: usize> Channels<C> {
         let (scaled, turned) = (along(|y, x| [y, x]), along(|y, x| [x, -y]));
         [down, across, scaled, turned]
     }
-
-    /// Writes the channels as tiles of one picture that is `width` wide, as many abreast as fit. Returns the part of
-    /// `target` below them.
-    pub fn lay_out<'t>(&self, width: usize, target: &'t mut [f64]) -> &'t mut [f64] {
-        let (Picture { height, width: own }, abreast) = (self.size, width / self.size.width);
-        let (tiles, rest) = target.split_at_mut(C.div_ceil(abreast) * height * width);
-        tiles.fill(0.0);
-        for channel in 0..C {
-            let tile = &mut tiles[channel / abreast * height * width + channel % abreast * own..];
-            for (line, values) in tile.chunks_mut(width).zip(self.values.chunks(own)) {
-                line.iter_mut().zip(values).for_each(|(to, values)| *to = values[channel].into());
-            }
-        }
-        rest
-    }
 }
 
 /// The weights of a run of neighbours, which add up to 1.
@@ -132,45 +147,82 @@ impl Filter {
                 }
                 Taps::new(first, weights)
             };
-            ((length - 1) % step / 2..length).step_by(step).map(around).collect()
+            Self::taken(length, step).map(around).collect()
         };
         Self { down: axis(size.height), across: axis(size.width) }
     }
 
-    /// Linear interpolation, widened where it shrinks so that every value counts.
+    /// Every `step`-th of `length` places, as near to the middle as they can be.
+    pub fn taken(length: usize, step: usize) -> StepBy<Range<usize>> {
+        ((length - 1) % step / 2..length).step_by(step)
+    }
+
+    /// [`Filter::cutting`] for a whole picture.
     pub fn resizing(from: Picture, to: Picture) -> Self {
-        let axis = |from: usize, to: usize| {
-            let ratio = from as f64 / to as f64;
+        Self::cutting(from, [from.height, from.width].map(|length| 0.0..length as f64), to)
+    }
+
+    /// Linear interpolation of the rows and columns in `spans`, widened where it shrinks so that every value counts.
+    /// The edge is repeated.
+    pub fn cutting(from: Picture, [rows, columns]: [Range<f64>; 2], to: Picture) -> Self {
+        let axis = |from: usize, span: Range<f64>, to: usize| {
+            let ratio = (span.end - span.start) / to as f64;
             let around = |at: usize| {
-                let (centre, reach) = ((at as f64 + 0.5) * ratio, ratio.max(1.0));
+                let centre = (span.start + (at as f64 + 0.5) * ratio).clamp(0.5, from as f64 - 0.5);
+                let reach = ratio.max(1.0);
                 let near = (centre - reach + 0.5) as usize..from.min((centre + reach + 0.5) as usize);
                 let weight = |place: usize| (1.0 - (place as f64 + 0.5 - centre).abs() / reach).max(0.0);
                 Taps::new(near.start, near.map(weight).collect())
             };
             (0..to).map(around).collect()
         };
-        Self { down: axis(from.height, to.height), across: axis(from.width, to.width) }
+        Self { down: axis(from.height, rows, to.height), across: axis(from.width, columns, to.width) }
     }
 
-    /// That of its results.
-    pub fn size(&self) -> Picture {
-        Picture { height: self.down.len(), width: self.across.len() }
+    /// The rows and the columns that it reads. From now on it takes a picture of those alone.
+    pub fn trim(&mut self) -> [Range<usize>; 2] {
+        [&mut self.down, &mut self.across].map(|axis| {
+            let read = axis[0].first..axis.last().map_or(0, |last| last.first + last.weights.len());
+            axis.iter_mut().for_each(|taps| taps.first -= read.start);
+            read
+        })
     }
 
     pub fn apply<const C: usize>(&self, source: &Channels<C>) -> Channels<C> {
-        let (mut line, mut values) = (vec![[0.0; C]; source.size.width], Vec::with_capacity(self.size().area()));
-        for Taps { first, weights } in &self.down {
-            line.fill([0.0; C]);
-            for (&weight, row) in weights.iter().zip(source.values[first * line.len()..].chunks(source.size.width)) {
-                add_scaled(line.as_flattened_mut(), weight, row.as_flattened());
-            }
-            values.extend(self.across.iter().map(|Taps { first, weights }| {
-                let mut sum = [0.0; C];
-                weights.iter().zip(&line[*first..]).for_each(|(&weight, values)| add_scaled(&mut sum, weight, values));
-                sum
-            }));
+        filter_and_transpose(&self.across, &filter_and_transpose(&self.down, source))
+    }
+}
+
+/// Filters down the columns, which adds whole rows at a time. The rows of the result are then the next one's columns.
+fn filter_and_transpose<const C: usize>(taps: &[Taps], source: &Channels<C>) -> Channels<C> {
+    let (size, length) = (Picture { height: source.size.width, width: taps.len() }, C * source.size.width);
+    let (levels, mut values, mut line) = (source.values.as_flattened(), vec![[0.0; C]; size.area()], vec![0.0; length]);
+    vectorized!(|_s| for (at, Taps { first, weights }) in taps.iter().enumerate() {
+        let rows = &levels[first * length..][..weights.len() * length];
+        if length >= 64 {
+            weigh::<64>(weights, rows, &mut line);
+        } else if length >= 16 {
+            weigh::<16>(weights, rows, &mut line);
+        } else {
+            weigh::<1>(weights, rows, &mut line);
         }
-        Channels { size: self.size(), values }
+        for (target, sums) in values[at..].iter_mut().step_by(size.width).zip(line.as_chunks().0) {
+            *target = *sums;
+        }
+    });
+    Channels { size, values }
+}
+
+/// Sums `rows` by `weights` into `line`, with `N` sums in registers at a time. The last `N` may overlap those before.
+#[inline(always)]
+fn weigh<const N: usize>(weights: &[f32], rows: &[f32], line: &mut [f32]) {
+    let length = line.len();
+    for start in (0..length).step_by(N).map(|start| start.min(length - N)) {
+        let mut sums = [0.0; N];
+        for (row, &weight) in weights.iter().enumerate() {
+            add_scaled(&mut sums, weight, &rows[row * length + start..][..N]);
+        }
+        line[start..][..N].copy_from_slice(&sums);
     }
 }
 

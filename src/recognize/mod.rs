@@ -2,8 +2,10 @@
 //!
 //! [`Recognize`] is a question for the search: it finds what covers the image (`occlusion`), searches under that mask,
 //! measures what the winner leaves unexplained (`misfit`), and judges the result (`decision`). A [`Recognizer`] judges
-//! in the same way, but searches for a description of the image (`describe`) that needs no mask, and keeps its images.
+//! in the same way, but compares a description of the image (`describe`) that needs no mask, at the pose that suits each
+//! label (`align`), and keeps its images.
 
+mod align;
 mod decision;
 mod describe;
 mod filter;
@@ -19,8 +21,10 @@ use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
+pub use align::Tuning;
 pub use decision::{Limits, Misfits, calibrate, threshold};
-pub use recognizer::{Crop, Naming, Photo, Reason, Recognizer, Report, SetAside};
+pub use describe::{Detector, Framing, Region};
+pub use recognizer::{Comparison, Crop, Naming, Photo, Reason, Recognizer, Report, SetAside};
 
 use crate::Result;
 use crate::error::require;

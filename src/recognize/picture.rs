@@ -12,6 +12,11 @@ impl Picture {
         self.height * self.width
     }
 
+    /// Its middle, as a column and a row.
+    pub fn centre(self) -> faer::c32 {
+        faer::c32::new((self.width - 1) as f32, (self.height - 1) as f32) / 2.0
+    }
+
     /// Where `inside` holds of a place's centre, given from −1 to 1 down and across.
     pub fn region(self, inside: impl Fn(f64, f64) -> bool) -> Vec<bool> {
         let centre = |at: usize, length: usize| (2 * at + 1) as f64 / length as f64 - 1.0;

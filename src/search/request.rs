@@ -171,6 +171,11 @@ impl Scope {
         self.count.saturating_sub(usize::from(!self.left_out.is_empty()))
     }
 
+    /// The positions that it has, rising, with any that a query skips.
+    pub(crate) fn positions(&self) -> Vec<usize> {
+        self.listed.clone().unwrap_or_else(|| (0..self.count).collect())
+    }
+
     /// The number of values in a row that has one for each label, as the caller listed them.
     pub fn width(&self) -> usize {
         self.order.as_ref().map_or(self.count, Vec::len)

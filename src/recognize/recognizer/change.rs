@@ -52,6 +52,14 @@ impl Recognizer {
         Ok((next.settled(), notes))
     }
 
+    /// One whose report also has these `notes`, of images in which the caller's detector found no subject, or several.
+    pub fn noting(&self, notes: &[SetAside]) -> Self {
+        let (mut next, noted) = (self.clone(), BTreeSet::from_iter(notes.iter().map(|note| (&note.label, &note.name))));
+        next.set_aside.retain(|note| !noted.contains(&(&note.label, &note.name)));
+        next.set_aside.extend_from_slice(notes);
+        next
+    }
+
     /// One without `labels`, and without any image or note that points to them.
     pub fn remove(&self, labels: &[Label], job: &Job) -> Result<Self> {
         let gone: BTreeSet<&Label> = labels.iter().collect();
@@ -113,23 +121,26 @@ impl Recognizer {
     }
 
     /// Gives each label of `albums` its new photographs and subspace, and returns those labels.
-    pub(super) fn learn(&mut self, albums: Albums, job: &Job) -> Result<BTreeSet<Label>> {
+    pub(super) fn learn(&mut self, mut albums: Albums, job: &Job) -> Result<BTreeSet<Label>> {
+        let changed = albums.keys().cloned().collect();
         self.members.retain(|label, _| !albums.contains_key(label));
-        let filled: Vec<_> = albums.iter().filter(|(_, album)| !album.is_empty()).collect();
-        job.expect(WEIGHT * filled.iter().map(|(_, album)| album.len()).sum::<usize>());
-        let learned = job.map(filled.len(), COST, |at| {
-            let (label, album) = filled[at];
-            Ok((label.clone(), Member::learn(album.clone(), &self.describer, &self.gallery, job)?))
+        albums.retain(|_, album| !album.is_empty());
+        job.expect(2 * WEIGHT * albums.values().map(Vec::len).sum::<usize>());
+        self.align(&mut albums, job)?;
+        let learned = job.map_parts(albums.into_iter(), COST, |_, (label, album)| {
+            Ok((label.clone(), Member::learn(std::mem::take(album), &self.aligner, &self.gallery, job)?))
         })?;
         self.members.extend(learned);
         self.assemble();
-        Ok(albums.into_keys().collect())
+        Ok(changed)
     }
 
     /// Makes the galleries follow the members.
-    fn assemble(&mut self) {
+    pub(super) fn assemble(&mut self) {
         let subspaces = self.members.iter().map(|(label, member)| (label.clone(), member.subspace.clone()));
         (self.gallery, self.outlines) = (Arc::new(self.gallery.with_only(subspaces)), OnceLock::new());
+        self.guides = self.members.values().map(|member| member.guides.clone()).collect();
+        self.shared = Arc::default();
     }
 
     /// The end of every change.

@@ -7,10 +7,23 @@ use crate::recognize::Limits;
 
 /// The singular vectors of a label's subspace. Its small motions add four more.
 pub const RANK: usize = 9;
+/// Those of its wide and its coarse template.
+pub const ROUGH_RANKS: [usize; 2] = [5, 9];
+/// The images that the shared templates are learned from.
+pub const SHARED_IMAGES: usize = 128;
 /// A subspace is learned from at most this many images, spread over those of its label. The time grows as the square.
 pub const MOST_LEARNED: usize = 160;
 /// Images times folds, in judging a label's images by its other ones. Up to 12 images are each left out alone.
 pub const FOLD_WORK: usize = 144;
+
+/// With fewer labels, they have no common pose to be moved to, and all are on every shortlist.
+pub const LABELS_TO_ALIGN: usize = 4;
+/// The most labels that stand for that pose when others are added.
+pub const STANDING_LABELS: usize = 64;
+/// The labels that are always fitted to an image as it came.
+pub const UNMOVED_LISTED: usize = 3;
+/// A far lead that has come more than this many pixels from its view gets one of its own.
+pub const FAR_VIEW: f32 = 3.0;
 
 /// The singular vectors of the subspace of a label's outlines and their mirror images.
 pub const OUTLINE_RANK: usize = 12;

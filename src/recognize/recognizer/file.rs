@@ -1,26 +1,42 @@
 //! What a recogniser keeps in the annex of an index file. `docs/file-format.md` describes it.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::member::{Facts, Member};
+use super::member::{Facts, Guides, Member};
 use super::{Crop, Photo, Recognizer, SetAside};
 use crate::error::require;
-use crate::index::Gallery;
 use crate::index::file::{Annex, AnnexStack, Stored};
-use crate::recognize::describe::Describer;
+use crate::index::{Gallery, Precision};
+use crate::recognize::align::Template;
+use crate::recognize::describe::{Describer, Framing, Grain};
 use crate::{Error, Result};
 
 /// All but the matrices. The limits are not stored, since they follow from the rest.
 #[derive(Serialize, Deserialize)]
 struct Roster {
-    size: [usize; 2],
+    framing: Framing,
     false_accept: f64,
     /// In the order of the gallery's labels.
     members: Vec<Vec<Facts>>,
+    /// For each member, that of each of its templates.
+    steering: Vec<[Arc<[[f32; 4]]>; 3]>,
     strangers: Vec<Facts>,
     set_aside: Vec<SetAside>,
+}
+
+/// The name of each stack, and the length of its vectors.
+fn stacks_of(describer: &Describer) -> [(&'static str, usize); 5] {
+    [
+        ("crops", describer.framing.frame().area()),
+        ("outlines", describer.outline_shape().iter().product()),
+        ("gists", describer.length(Grain::Fine)),
+        ("wide", describer.length(Grain::Wide)),
+        ("coarse", describer.length(Grain::Coarse)),
+    ]
 }
 
 impl Recognizer {
@@ -28,7 +44,8 @@ impl Recognizer {
     pub fn annex(&self) -> Annex {
         let facts = |photos: &[Photo]| photos.iter().map(|photo| photo.facts.clone()).collect();
         let roster = Roster {
-            size: self.size(),
+            framing: self.framing(),
+            steering: self.guides.iter().map(|each| each.templates.clone().map(|template| template.steering)).collect(),
             false_accept: self.false_accept,
             members: self.members.values().map(|member| facts(&member.photos)).collect(),
             strangers: facts(&self.strangers),
@@ -36,14 +53,12 @@ impl Recognizer {
         };
         let crops = self.photos().map(|(_, photo)| photo).chain(&self.strangers).map(|photo| photo.crop.0.clone());
         let outlines = self.members.values().map(|member| member.outlines.clone());
-        let stacks = vec![
-            AnnexStack { name: "crops".into(), rows: self.describer.size.area(), blocks: crops.collect() },
-            AnnexStack {
-                name: "outlines".into(),
-                rows: self.describer.outline_shape().iter().product(),
-                blocks: outlines.collect(),
-            },
-        ];
+        let bases =
+            |grain: Grain| self.guides.iter().map(|each| each.templates[grain as usize].basis.clone()).collect();
+        let gists = self.guides.iter().map(|each| each.gist.clone());
+        let blocks = [crops.collect(), outlines.collect(), gists.collect(), bases(Grain::Wide), bases(Grain::Coarse)];
+        let stacks = stacks_of(self.describer()).into_iter().zip(blocks);
+        let stacks = stacks.map(|((name, rows), blocks)| AnnexStack { name: name.into(), rows, blocks }).collect();
         Annex { stacks, table: serde_json::to_vec(&roster).expect("plain data") }
     }
 
@@ -78,21 +93,25 @@ impl Recognizer {
 
     fn checked(gallery: Gallery, Annex { stacks, table }: Annex) -> Result<Self> {
         let invalid = |problem: &str| Error::Invalid(problem.into());
-        let Roster { size, false_accept, members, strangers, set_aside } =
+        let Roster { framing, false_accept, members, steering, strangers, set_aside } =
             serde_json::from_slice(&table).map_err(|error| invalid(&format!("its roster is invalid ({error})")))?;
-        let [crops, outlines] = stacks.try_into().map_err(|_| invalid("it lacks its crops or its outlines"))?;
-        let (describer, labels) = (Describer::new(size)?, gallery.catalog().labels());
+        let (describer, labels) = (Describer::new(framing)?, gallery.catalog().labels());
+        let is_laid_out = stacks.iter().map(|stack| (&*stack.name, stack.rows)).eq(stacks_of(&describer));
+        let [crops, outlines, gists, wide, coarse] =
+            stacks.try_into().map_err(|_| invalid("it lacks some of its stacks"))?;
         require!(members.is_empty() || !labels.is_empty(), "its subspaces are in shards, so name their folder");
         require!(
-            gallery.catalog().shape() == Some(&describer.shape())
+            is_laid_out
+                && gallery.catalog().shape() == Some(&describer.shape())
+                && gallery.precision() == Precision::Single
                 && gallery.sketch().is_none()
-                && (crops.rows, outlines.rows) == (describer.size.area(), describer.outline_shape().iter().product())
-                && crops.blocks.iter().all(|crop| crop.cols() == 1),
+                && crops.blocks.iter().all(|crop| crop.cols() == framing.planes()),
             "its parts differ in shape"
         );
         require!(
             labels.is_sorted_by(|a, b| a < b)
-                && [members.len(), outlines.blocks.len()] == [labels.len(); 2]
+                && [members.len(), steering.len()] == [labels.len(); 2]
+                && [&outlines, &gists, &wide, &coarse].iter().all(|stack| stack.blocks.len() == labels.len())
                 && members.iter().all(|photos| !photos.is_empty())
                 && crops.blocks.len() == members.iter().map(Vec::len).sum::<usize>() + strangers.len(),
             "its roster does not list its labels and crops"
@@ -102,14 +121,23 @@ impl Recognizer {
         let mut photos = |facts: Vec<Facts>| {
             facts.into_iter().zip(&mut crops).map(|(facts, crop)| Photo { crop, facts, is_new: false }).collect()
         };
-        let parts = members.into_iter().zip(gallery.subspaces()).zip(outlines.blocks);
-        let parts = parts.map(|((facts, subspace), outlines)| Member {
-            photos: photos(facts),
-            subspace: subspace.clone(),
-            outlines,
-        });
-        let members = labels.iter().cloned().zip(parts).collect();
+        let mut kept = BTreeMap::new();
+        for (at, (facts, steering)) in members.into_iter().zip(steering).enumerate() {
+            let subspace = gallery.subspaces()[at].clone();
+            let bases = [&wide.blocks[at], &coarse.blocks[at], subspace.block()];
+            let templates = Grain::ALL.map(|grain| Template {
+                grain,
+                basis: bases[grain as usize].clone(),
+                steering: steering[grain as usize].clone(),
+            });
+            let (guides, outlines) =
+                (Guides { templates, gist: gists.blocks[at].clone() }, outlines.blocks[at].clone());
+            kept.insert(labels[at].clone(), Member { photos: photos(facts), subspace, guides, outlines });
+        }
         let strangers = photos(strangers);
-        Ok(Self { members, strangers, set_aside, ..Self::around(describer, gallery, false_accept)? }.settled())
+        let mut people =
+            Self { members: kept, strangers, set_aside, ..Self::around(describer, gallery, false_accept)? };
+        people.assemble();
+        Ok(people.settled())
     }
 }

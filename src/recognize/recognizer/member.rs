@@ -8,35 +8,43 @@ use super::constants::*;
 use crate::Result;
 use crate::error::require;
 use crate::index::{Block, Gallery, Label, Subspace};
-use crate::lad::{Design, Target};
-use crate::linalg::products::{norm1, scale};
-use crate::linalg::{Matrix, orthonormalize, principal_directions};
+use crate::linalg::Matrix;
 use crate::recognize::Misfits;
-use crate::recognize::describe::{Describer, Description, Levels, Outline};
+use crate::recognize::align::{Aligner, PRECISION, Placement, Template, main_directions_and, spread};
+use crate::recognize::describe::{Describer, Description, Frame, Grain, Plane, Pose, View};
+use crate::recognize::filter::Channels;
 use crate::runtime::Job;
-
-/// The share of their length that descriptions are known to.
-pub const PRECISION: f64 = 2.0 * f32::EPSILON as f64;
 
 /// An image at a recogniser's size. A clone shares the levels.
 #[derive(Clone)]
 pub struct Crop(pub(super) Arc<Block>);
 
 impl Crop {
-    /// The crop that has these [`Crop::values`].
-    pub fn from_values(values: &[f32]) -> Self {
-        Self(Arc::new(Block::new(Matrix::column(values).shrunk())))
+    /// The crop that has these [`Crop::planes`], which are of one length.
+    pub fn from_planes(planes: &[&[f32]]) -> Self {
+        let rows = planes.first().map_or(0, |plane| plane.len());
+        let matrix = Matrix::from_columns(rows, planes.len(), |j, target| target.copy_from_slice(planes[j]));
+        Self(Arc::new(Block::new(matrix.shrunk())))
     }
 
-    /// The levels row by row, unless the file that they are in is damaged. Their mean is 1.
-    pub fn values(&self) -> Result<&[f32]> {
-        self.0.matrix().map(|stored| &stored.col(0)[..stored.rows])
+    pub(super) fn of(frame: &Frame) -> Self {
+        Self::from_planes(&Vec::from_iter(frame.planes.iter().map(|plane| plane.values.as_flattened())))
     }
 
-    pub(super) fn levels(&self, describer: &Describer) -> Result<Levels> {
-        let values = self.values()?;
-        require!(values.len() == describer.size.area(), "a crop was made for a recogniser of another size");
-        Ok(Levels { size: describer.size, values: values.as_chunks().0.to_vec() })
+    /// Its grey levels, or its red, green and blue ones, row by row, unless the file that they are in is damaged.
+    pub fn planes(&self) -> Result<Vec<&[f32]>> {
+        self.0.matrix().map(|stored| stored.columns().into_iter().map(|plane| &plane[..stored.rows]).collect())
+    }
+
+    pub(super) fn frame(&self, describer: &Describer) -> Result<Frame> {
+        let (planes, size) = (self.planes()?, describer.framing.frame());
+        require!(
+            planes.len() == describer.framing.planes() && planes[0].len() == size.area(),
+            "a crop was made for a recogniser of another kind"
+        );
+        Ok(Frame {
+            planes: planes.iter().map(|levels| Plane { size, values: levels.as_chunks().0.to_vec() }).collect(),
+        })
     }
 }
 
@@ -65,6 +73,8 @@ pub struct Facts {
     pub name: Arc<str>,
     /// A checksum of the crop. Those with the least play strangers, whatever the order in which they came.
     pub lot: u32,
+    /// Where it agrees with the others.
+    pub pose: Pose,
     /// Its misfit to other images of its label, if there are any.
     pub own: Option<f32>,
     /// The two nearest other labels, or as many as there are, if it is a probe.
@@ -84,8 +94,23 @@ impl Photo {
     /// Reports will call it `name`.
     pub fn new(crop: Crop, name: &str) -> Result<Self> {
         let lot = crc32fast::hash(crop.0.bytes()?);
-        Ok(Self { crop, facts: Facts { name: name.into(), lot, own: None, rivals: None }, is_new: true })
+        let facts = Facts { name: name.into(), lot, pose: Pose::UNMOVED, own: None, rivals: None };
+        Ok(Self { crop, facts, is_new: true })
     }
+
+    /// At its pose.
+    pub(super) fn view(&self, describer: &Describer) -> Result<View> {
+        Ok(describer.view(&self.crop.frame(describer)?, self.facts.pose))
+    }
+}
+
+/// What a label is found and aligned by.
+#[derive(Clone)]
+pub struct Guides {
+    /// By grain. The fine one's basis is that of the label's subspace.
+    pub templates: [Template; 3],
+    /// The direction of its mean description, by which a large gallery is sieved.
+    pub gist: Arc<Block>,
 }
 
 /// A label's part of a recogniser.
@@ -93,37 +118,53 @@ impl Photo {
 pub struct Member {
     pub photos: Vec<Photo>,
     pub subspace: Arc<Subspace>,
+    pub guides: Guides,
     /// The vectors that span its outlines.
     pub outlines: Arc<Block>,
 }
 
 impl Member {
-    /// Learns from `photos`, of which there must be one at least, and judges each by the others.
-    pub fn learn(mut photos: Vec<Photo>, describer: &Describer, gallery: &Gallery, job: &Job) -> Result<Self> {
-        let learned = spread(photos.len());
-        let crops = learned.iter().map(|&at| photos[at].crop.levels(describer)).collect::<Result<Vec<_>>>()?;
-        let descriptions = job.map(crops.len(), COST, |at| Ok(describer.describe(&crops[at])))?;
+    /// Learns from `photos` at their poses, of which there must be one at least, and judges each by the others.
+    pub fn learn(mut photos: Vec<Photo>, aligner: &Aligner, gallery: &Gallery, job: &Job) -> Result<Self> {
+        let describer = &aligner.describer;
+        let learned = spread(photos.len(), MOST_LEARNED);
+        let views = job.map(learned.len(), COST, |at| photos[learned[at]].view(describer))?;
+        let described = |grain| Vec::from_iter(views.iter().map(|view| describer.describe(view, grain, view.pose)));
+        let rough = |grain: Grain| {
+            Template::learn(describer, grain, &Vec::from_iter(&described(grain)), ROUGH_RANKS[grain as usize], job)
+        };
+        let descriptions = described(Grain::Fine);
+        let vectors = Template::vectors(describer, Grain::Fine, &Vec::from_iter(&descriptions), RANK, job)?;
+        let subspace = gallery.subspace_of(vectors.view().convert(), PRECISION, job)?;
+        let templates = [
+            rough(Grain::Wide)?,
+            rough(Grain::Coarse)?,
+            Template::on(Grain::Fine, subspace.block().clone(), &vectors, job)?,
+        ];
 
-        // The last basis has all that is learned from. Each of the others lacks one fold of it.
-        let folds = if crops.len() == 1 { 0 } else { (FOLD_WORK / crops.len()).clamp(2, crops.len()) };
-        let mut bases = job.map(folds + 1, COST * crops.len(), |fold| {
-            let others = descriptions.iter().enumerate().filter(|(at, _)| fold == folds || at % folds != fold);
-            basis(describer, &others.map(|(_, description)| description).collect::<Vec<_>>(), job)
+        // Each of these lacks one fold of what is learned from.
+        let folds = if views.len() == 1 { 0 } else { (FOLD_WORK / views.len()).clamp(2, views.len()) };
+        let lacking = job.map(folds, COST * views.len(), |fold| {
+            let others = descriptions.iter().enumerate().filter(|(at, _)| at % folds != fold).map(|(_, each)| each);
+            Template::learn(describer, Grain::Fine, &Vec::from_iter(others), RANK, job)
         })?;
         let owns = job.map(photos.len(), COST, |at| {
-            let own = match learned.binary_search(&at) {
-                Ok(_) if folds == 0 => None,
-                Ok(place) => Some(misfit(&bases[place % folds], &descriptions[place], job)?),
-                Err(_) => Some(misfit(&bases[folds], &describer.describe(&photos[at].crop.levels(describer)?), job)?),
+            let own = |view: &View, template: &Template| {
+                let placed = aligner.follow(view, template, view.pose, job)?;
+                Ok(Some(misfit(aligner, template, &placed, job)? as f32))
             };
             job.advance(WEIGHT);
-            Ok(own)
+            match learned.binary_search(&at) {
+                Ok(_) if folds == 0 => Ok(None),
+                Ok(place) => own(&views[place], &lacking[place % folds]),
+                Err(_) => own(&photos[at].view(describer)?, &templates[Grain::Fine as usize]),
+            }
         })?;
-        photos.iter_mut().zip(owns).for_each(|(photo, own)| photo.facts.own = own.map(|own| own as f32));
+        photos.iter_mut().zip(owns).for_each(|(photo, own)| photo.facts.own = own);
 
-        let subspace = gallery.subspace_of(bases.swap_remove(folds), PRECISION, job)?;
-        let outlines = Arc::new(Block::new(outline_vectors(describer, &crops, job)?.view().to_owned::<f32>()));
-        Ok(Self { photos, subspace, outlines })
+        let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, job)?.view().to_owned::<f32>()));
+        let guides = Guides { templates, gist: gist(&descriptions) };
+        Ok(Self { photos, subspace, guides, outlines })
     }
 
     /// The median misfit of its photographs to each other, or 0 if it has one.
@@ -139,64 +180,44 @@ pub const COST: usize = 1 << 19;
 /// An image's units of progress. Each search adds one of its own to the total as it starts, which this drowns.
 pub const WEIGHT: usize = 100;
 
-/// The places of the images that a subspace is learned from, among `count`.
-fn spread(count: usize) -> Vec<usize> {
-    let chosen = count.min(MOST_LEARNED);
-    (0..chosen).map(|pick| pick * count / chosen).collect()
+fn gist(descriptions: &[Description]) -> Arc<Block> {
+    let mut sum = Matrix::<f32>::zeros(descriptions[0].values.rows, 1);
+    for description in descriptions {
+        sum.data.iter_mut().zip(&description.values.data[..]).for_each(|(sum, value)| *sum += value);
+    }
+    let length = sum.data.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+    sum.data.iter_mut().for_each(|value| *value /= length);
+    Arc::new(Block::new(sum.shrunk()))
 }
 
-/// The misfit of `photo` to a subspace that is learned from `mates`, if there are any.
-pub fn misfit_among(photo: &Photo, mates: &[&Photo], describer: &Describer, job: &Job) -> Result<Option<f64>> {
-    let describe = |photo: &Photo| Ok(describer.describe(&photo.crop.levels(describer)?));
-    let mates = spread(mates.len()).into_iter().map(|at| describe(mates[at])).collect::<Result<Vec<_>>>()?;
-    let fit = || misfit(&basis(describer, &Vec::from_iter(&mates), job)?, &describe(photo)?, job);
-    (!mates.is_empty()).then(fit).transpose()
+/// About the misfit of `photo` to a subspace that is learned from `mates`, if there are any.
+pub fn misfit_among(photo: &Photo, mates: &[&Photo], aligner: &Aligner, job: &Job) -> Result<Option<f32>> {
+    let describer = &aligner.describer;
+    if mates.is_empty() {
+        return Ok(None);
+    }
+    let describe = |at: usize| Ok(describer.describe(&mates[at].view(describer)?, Grain::Fine, mates[at].facts.pose));
+    let mates = spread(mates.len(), MOST_LEARNED).into_iter().map(describe).collect::<Result<Vec<_>>>()?;
+    let template = Template::learn(describer, Grain::Fine, &Vec::from_iter(&mates), RANK, job)?;
+    Ok(Some(aligner.follow(&photo.view(describer)?, &template, photo.facts.pose, job)?.score))
 }
 
-/// An orthonormal basis of the main directions of `descriptions`, and of their small motions.
-fn basis(describer: &Describer, descriptions: &[&Description], job: &Job) -> Result<Matrix> {
-    let (length, motions) = (describer.shape().iter().product(), Description::motions(descriptions));
-    let samples = Matrix::from_columns(length, descriptions.len(), |j, target| descriptions[j].lay_out(target));
-    let vectors = main_directions_and(samples, RANK, motions.len(), |j, target| motions[j].lay_out(target), job)?;
-    orthonormalize(vectors, PRECISION, job)
+/// They are of the images as they came, since aligning a turned head only misplaces it. Mirror images count too: a head
+/// that has been seen turned one way is then known turned the other.
+fn outline_vectors(describer: &Describer, photos: &[Photo], job: &Job) -> Result<Matrix> {
+    let learned = spread(photos.len(), MOST_LEARNED);
+    let outlines = job.map(learned.len(), COST, |at| {
+        let frame = photos[learned[at]].crop.frame(describer)?;
+        Ok([&frame, &frame.mirrored()].map(|frame| describer.outline(&describer.view(frame, Pose::UNMOVED))))
+    })?;
+    let [down, across, ..] =
+        Channels::sum(outlines.iter().flatten()).motions(1.0).map(|motion| motion.values.into_flattened());
+    let samples = Vec::from_iter(outlines.iter().flatten().map(|outline| outline.values.as_flattened()));
+    main_directions_and(&samples, OUTLINE_RANK, &[down, across], job)
 }
 
-/// Mirror images count too, since a head that has been seen turned one way is then known turned the other.
-fn outline_vectors(describer: &Describer, crops: &[Levels], job: &Job) -> Result<Matrix> {
-    let outlines =
-        job.map(crops.len(), COST, |at| Ok([describer.outline(&crops[at]), describer.outline(&crops[at].mirrored())]))?;
-    let (outlines, [height, width]) = (outlines.as_flattened(), describer.outline_shape());
-    let samples =
-        Matrix::from_columns(height * width, outlines.len(), |j, target| _ = outlines[j].lay_out(width, target));
-    let shifts = &Outline::sum(outlines.iter()).motions(1.0)[..2];
-    main_directions_and(samples, OUTLINE_RANK, shifts.len(), |j, target| _ = shifts[j].lay_out(width, target), job)
-}
-
-/// The top `rank` singular vectors of `samples`, and then `count` more vectors that `more` writes.
-fn main_directions_and(
-    samples: Matrix,
-    rank: usize,
-    count: usize,
-    more: impl Fn(usize, &mut [f64]),
-    job: &Job,
-) -> Result<Matrix> {
-    let main = if samples.cols > rank { principal_directions(samples.view(), rank, PRECISION, job)? } else { samples };
-    Ok(Matrix::from_columns(main.rows, main.cols + count, |j, target| match j.checked_sub(main.cols) {
-        None => target.copy_from_slice(&main.col(j)[..main.rows]),
-        Some(extra) => more(extra, target),
-    }))
-}
-
-fn misfit(basis: &Matrix, description: &Description, job: &Job) -> Result<f64> {
-    let values = as_query(basis.rows, |target| description.lay_out(target));
-    let target = Target::new(values).map_err(|(_, value)| crate::Error::not_finite("a description".into(), value))?;
-    Ok(Design::orthonormal(basis.view()).fit(&target, job)?.objective)
-}
-
-/// The vector that `lay_out` writes, with an ℓ¹ norm of 1 unless it is zero. A distance from it is then a misfit.
-pub fn as_query(length: usize, lay_out: impl Fn(&mut [f64])) -> Matrix {
-    let mut query = Matrix::from_columns(length, 1, |_, target| lay_out(target));
-    let norm = norm1(&query.data);
-    scale(&mut query.data, if norm > 0.0 { norm.recip() } else { 0.0 });
-    query
+/// The exact ℓ¹ distance of `placed` from `template`, with the cost of what it hides.
+pub fn misfit(aligner: &Aligner, template: &Template, placed: &Placement, job: &Job) -> Result<f64> {
+    let cost = aligner.cost(&placed.description);
+    Ok((template.solve(&placed.description, job)?.objective + f64::from(cost)).min(1.0))
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::calibration::pair;
 use super::change::Albums;
 use super::constants::*;
-use super::member::{COST, Member, Rival};
+use super::member::{COST, Member, Rival, misfit_among};
 use super::{Photo, Reason, Recognizer, SetAside};
 use crate::Result;
 use crate::index::Label;
+use crate::recognize::align::spread;
 use crate::runtime::Job;
 
 /// A label, and the place of one of its photographs.
@@ -54,7 +55,7 @@ impl Recognizer {
         loop {
             let mut found = self.hear(self.suspects(&changed, &fewest), job)?;
             if found.is_empty() {
-                found = self.unlike_the_rest(&fewest);
+                found = self.unlike_the_rest(&fewest, job)?;
             }
             if found.is_empty() {
                 return Ok(notes);
@@ -92,11 +93,13 @@ impl Recognizer {
         }
         let mut cleaned = self.clone();
         cleaned.learn(self.without(&suspects), job)?;
+        cleaned.shared(job)?;
         let verdicts = job.map(suspects.len(), COST, |number| {
             let (label, at) = &suspects[number];
             let photo = &self.members[label].photos[*at];
+            let (frame, position) = (photo.crop.frame(self.describer())?, cleaned.gallery.catalog().position(label)?);
             let (own, rivals) =
-                (cleaned.misfit(&self.query_of(&photo.crop)?, label, job)?, cleaned.rivals(Some(label), photo, job)?);
+                (cleaned.match_with(&frame, position, job)?.hit.distance, cleaned.rivals(Some(label), photo, job)?);
             let rival = claimant(&rivals).filter(|rival| fits_better(rival, own as f32));
             Ok(rival.map(|rival| SetAside::new(label, photo, Reason::Misfiled, Some(&rival.label))))
         })?;
@@ -104,17 +107,34 @@ impl Recognizer {
     }
 
     /// New images that the others of their label explain far worse than they do each other.
-    fn unlike_the_rest(&self, fewest: &BTreeMap<Label, usize>) -> BTreeMap<Place, SetAside> {
+    fn unlike_the_rest(&self, fewest: &BTreeMap<Label, usize>, job: &Job) -> Result<BTreeMap<Place, SetAside>> {
         let mut found = BTreeMap::new();
         for (label, member) in self.members.iter().filter(|(_, member)| member.photos.len() > MATES_TO_JUDGE) {
             let limit = UNLIKE.max(UNLIKE_PER_OWN * member.usual_misfit());
             let is_unlike = |photo: &Photo| photo.is_new && photo.facts.own.is_some_and(|own| f64::from(own) > limit);
             let unlike = member.photos.iter().enumerate().filter(|(_, photo)| is_unlike(photo));
             for (at, photo) in unlike.take(member.photos.len() - fewest[label]) {
-                found.insert((label.clone(), at), SetAside::new(label, photo, Reason::Unlike, None));
+                if !self.has_companion(member, at, job)? {
+                    found.insert((label.clone(), at), SetAside::new(label, photo, Reason::Unlike, None));
+                }
             }
         }
-        found
+        Ok(found)
+    }
+
+    /// Whether one of its mates is like the photograph at `at`. A label with many views has too few directions for all.
+    fn has_companion(&self, member: &Member, at: usize, job: &Job) -> Result<bool> {
+        for mate in spread(member.photos.len(), MOST_LEARNED)
+            .into_iter()
+            .filter(|&place| place != at)
+            .map(|place| &member.photos[place])
+        {
+            if misfit_among(&member.photos[at], &[mate], &self.aligner, job)?.is_some_and(|fit| f64::from(fit) < UNLIKE)
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The albums of the labels of `places`, without the photographs there.

@@ -1,18 +1,18 @@
 //! Keeping up with which other labels are nearest to each probe.
 //!
-//! A probe is one of a fixed sample of the images, one that its own label fits badly, or a real stranger. After a
-//! change, most need only a bound against the labels that changed.
+//! A probe is one of a fixed sample of the images, one that its own label fits badly, or a real stranger. It is matched
+//! as it came, just as a visitor will be. After a change, most keep their rivals: no label that changed is on their list.
 
 use std::collections::BTreeSet;
 
 use super::constants::*;
+use super::matching::Shortlist;
 use super::member::{COST, Facts, Rival, WEIGHT};
-use super::{Photo, Recognizer, search};
+use super::{Photo, Recognizer};
 use crate::Result;
 use crate::index::Label;
-use crate::recognize::TWO;
 use crate::runtime::Job;
-use crate::search::{Goal, Scope};
+use crate::search::Hit;
 
 impl Recognizer {
     /// Each member's photographs, with its label.
@@ -33,23 +33,29 @@ impl Recognizer {
         let is_probe = |facts: &Facts| facts.lot <= last || facts.own.is_some_and(|own| f64::from(own) > DOUBTFUL);
         let members = self.photos().map(|(label, photo)| is_probe(&photo.facts).then_some((Some(label), photo)));
         let probes: Vec<_> = members.chain(self.strangers.iter().map(|photo| Some((None, photo)))).collect();
-        let moved: Vec<Label> = changed.iter().filter(|label| self.members.contains_key(label)).cloned().collect();
+        let labels = self.gallery.catalog().labels();
+        // A label that goes must leave no trace, even in the pose that a probe was matched from.
+        let is_small =
+            2 * changed.len() <= labels.len() && changed.iter().all(|label| self.members.contains_key(label));
 
-        let update = |(own, photo): (Option<&Label>, &Photo)| match &photo.facts.rivals {
-            Some(rivals)
-                if rivals.len() == 2
-                    && 2 * moved.len() <= self.members.len()
-                    && rivals.iter().all(|rival| !changed.contains(&rival.label)) =>
-            {
-                let others: Vec<Label> = moved.iter().filter(|&label| Some(label) != own).cloned().collect();
-                let goal = Goal::Within(rivals[1].misfit.into());
-                let mut rivals = [rivals.clone(), self.nearest(photo, goal, &self.scope(&others)?, job)?].concat();
-                rivals.sort_by(|a, b| a.misfit.total_cmp(&b.misfit).then_with(|| a.label.cmp(&b.label)));
-                rivals.truncate(2);
-                Ok(rivals)
+        let update = |(own, photo): (Option<&Label>, &Photo)| {
+            let standing = photo.facts.rivals.as_ref().filter(|rivals| {
+                changed.is_empty()
+                    || is_small && rivals.len() == 2 && rivals.iter().all(|rival| !changed.contains(&rival.label))
+            });
+            if let Some(rivals) = standing.filter(|_| changed.is_empty()) {
+                return Ok(rivals.clone());
             }
-            _ => self.rivals(own, photo, job),
+            self.rivals_unless(own, photo, job, |list| {
+                let Some(rivals) = standing else { return Ok(None) };
+                let is_changed = |&at: &usize| changed.contains(&labels[at]);
+                Ok((!self.in_the_running(list, job)?.iter().any(is_changed)).then(|| rivals.clone()))
+            })
         };
+        if !labels.is_empty() {
+            // Otherwise each thread would start by learning it.
+            self.shared(job)?;
+        }
         job.expect(WEIGHT * probes.len());
         let rivals =
             job.map(probes.len(), COST, |at| probes[at].map(update).transpose().inspect(|_| job.advance(WEIGHT)))?;
@@ -60,27 +66,32 @@ impl Recognizer {
 
     /// The two labels but its `own` that are nearest to `photo`.
     pub(super) fn rivals(&self, own: Option<&Label>, photo: &Photo, job: &Job) -> Result<Vec<Rival>> {
-        let catalog = self.gallery.catalog();
-        let scope = match own {
-            Some(own) => Scope::without_own(catalog, std::slice::from_ref(own))?,
-            None => Scope::new(catalog, None)?,
-        };
-        let mut rivals = self.nearest(photo, Goal::Nearest(TWO), &scope, job)?;
-        if let [alone] = &mut rivals[..] {
-            alone.stand_in = Some(self.stand_in(&photo.crop.levels(&self.describer)?, &alone.label, job)? as f32);
-        }
-        Ok(rivals)
+        self.rivals_unless(own, photo, job, |_| Ok(None))
     }
 
-    fn nearest(&self, photo: &Photo, goal: Goal, scope: &Scope, job: &Job) -> Result<Vec<Rival>> {
-        if scope.count() == 0 {
+    /// The same, unless its shortlist shows that they are `known`.
+    fn rivals_unless(
+        &self,
+        own: Option<&Label>,
+        photo: &Photo,
+        job: &Job,
+        known: impl FnOnce(&Shortlist) -> Result<Option<Vec<Rival>>>,
+    ) -> Result<Vec<Rival>> {
+        let labels = self.gallery.catalog().labels();
+        let others = Vec::from_iter((0..labels.len()).filter(|&at| Some(&labels[at]) != own));
+        if others.is_empty() {
             return Ok(Vec::new());
         }
-        let query = self.query_of(&photo.crop)?;
-        let (hits, labels) = (search(&self.gallery, &query, goal, scope, job)?.0, self.gallery.catalog().labels());
-        Ok(hits
-            .iter()
-            .map(|hit| Rival { label: labels[hit.at].clone(), misfit: hit.distance as f32, stand_in: None })
-            .collect())
+        let list = &self.shortlist(&photo.crop.frame(self.describer())?, &others, 2, job)?;
+        if let Some(rivals) = known(list)? {
+            return Ok(rivals);
+        }
+        let matches = self.best_of(list, job)?;
+        let stand_in = match &matches[..] {
+            [alone] => Some(self.stand_in(list, alone.hit.at, job)? as f32),
+            _ => None,
+        };
+        let rival = |Hit { at, distance }| Rival { label: labels[at].clone(), misfit: distance as f32, stand_in };
+        Ok(matches.iter().map(|each| rival(each.hit)).collect())
     }
 }

@@ -25,6 +25,10 @@ pub enum Reason {
     Misfiled,
     /// It has next to nothing in common with the rest of its label, as a frame with nobody in it.
     Unlike,
+    /// The detector found nothing in it.
+    Faceless,
+    /// The detector found several subjects in it.
+    Crowded,
 }
 
 /// An image that is not used.
@@ -70,10 +74,7 @@ impl Entry {
 
 impl Recognizer {
     pub(super) fn blanks(&self, photos: &[&Photo], job: &Job) -> Result<Vec<bool>> {
-        job.map(photos.len(), COST, |at| {
-            let levels = photos[at].crop.levels(&self.describer)?;
-            Ok(self.describer.is_blank(&levels, &self.describer.describe(&levels)))
-        })
+        job.map(photos.len(), COST, |at| Ok(self.describer().is_blank(&photos[at].view(self.describer())?)))
     }
 
     /// Takes the blanks and duplicates out of `albums`, which gains any other label that loses an image.
@@ -87,7 +88,7 @@ impl Recognizer {
         let all: Vec<(&Label, &Photo)> = self.photos().chain(arrivals).collect();
         let mut entries = job.map(all.len(), COST / 16, |at| {
             let (label, photo) = all[at];
-            let thumbnail = self.describer.thumbnail(&photo.crop.levels(&self.describer)?);
+            let thumbnail = self.describer().thumbnail(&photo.crop.frame(self.describer())?);
             Ok(Entry { label: label.clone(), photo: photo.clone(), thumbnail, note: None })
         })?;
         let old = self.photos().count();
@@ -142,7 +143,7 @@ impl Recognizer {
     }
 
     fn agree_in_detail(&self, one: &Photo, other: &Photo) -> Result<bool> {
-        let (one, other) = (self.describe(&one.crop)?, self.describe(&other.crop)?);
+        let (one, other) = (self.describe_unmoved(&one.crop)?, self.describe_unmoved(&other.crop)?);
         Ok(one.iter().zip(other).map(|(a, b)| (a - b).abs()).sum::<f64>() < COPY_MISFIT)
     }
 
@@ -169,7 +170,7 @@ impl Recognizer {
                     let mates =
                         places[&entries[at].label].iter().filter(|&&mate| mate != at && entries[mate].note.is_none());
                     let mates: Vec<&Photo> = mates.map(|&mate| &entries[mate].photo).collect();
-                    misfit_among(&entries[at].photo, &mates, &self.describer, job)
+                    misfit_among(&entries[at].photo, &mates, &self.aligner, job)
                 };
                 let twin_goes =
                     !is_copied_folder && own(twin)?.zip(own(later)?).is_some_and(|(twin, later)| twin > later);

@@ -4,8 +4,8 @@ use super::{Crop, Photo, Reason, Recognizer};
 use crate::array::Dense;
 use crate::index::Label;
 use crate::index::file::{self, Notes, Writer};
-use crate::recognize::filter::{Channels, Filter};
-use crate::recognize::picture::Picture;
+use crate::recognize::Framing;
+use crate::recognize::describe::Pose;
 use crate::runtime::Job;
 use crate::testing::Random;
 
@@ -21,11 +21,11 @@ fn image(object: u64, view: u64) -> Crop {
         (albedo + 0.05 * light.normal()) * (slope[0] * y + slope[1] * x).exp()
     };
     let values = Vec::from_iter((0..SIDE * SIDE).map(|at| level((at / SIDE) as f64, (at % SIDE) as f64)));
-    empty().crop(&Dense { shape: &[SIDE, SIDE], values: &values }, "image").unwrap()
+    empty().crop(&Dense { shape: &[SIDE, SIDE], values: &values }, None, "image").unwrap()
 }
 
 fn empty() -> Recognizer {
-    Recognizer::new([SIDE, SIDE], 0.05).unwrap()
+    Recognizer::new(Framing::new([SIDE, SIDE]), 0.05).unwrap()
 }
 
 fn photo(label: u64, object: u64, view: u64) -> (Label, Photo) {
@@ -74,20 +74,30 @@ fn the_file_does_not_depend_on_the_way_there() {
 #[test]
 fn removing_a_label_removes_its_misfiled_images_too() {
     let job = Job::sequential();
-    let before = enrol(&empty(), 0..3).add(vec![photo(1, 7, 5)], &job).unwrap().0;
+    // One alone would be set aside at once, as unlike the rest.
+    let before = enrol(&empty(), 0..3).add(vec![photo(1, 7, 5), photo(1, 7, 6)], &job).unwrap().0;
     let (after, notes) = before.add((0..4).map(|view| photo(7, 7, view)).collect(), &job).unwrap();
-    assert_eq!(Vec::from_iter(notes.iter().map(|note| (&*note.name, note.reason))), [("7/5", Reason::Misfiled)]);
+    assert_eq!(
+        Vec::from_iter(notes.iter().map(|note| (&*note.name, note.reason))),
+        [("7/5", Reason::Misfiled), ("7/6", Reason::Misfiled)]
+    );
     assert!(bytes(&after.remove(&[Label::Int(7)], &job).unwrap()) == bytes(&enrol(&empty(), 0..3)));
 }
 
 #[test]
-fn filters_keep_a_ramp() {
-    let size = Picture { height: 30, width: 40 };
-    let ramp = Channels::from_fn(size, |row, column| [row as f32, column as f32]);
-    let close =
-        |found: [f32; 2], expected: [f32; 2]| (found[0] - expected[0]).abs() + (found[1] - expected[1]).abs() < 1e-4;
-    assert!(close(Filter::gaussian(size, 1.0, 4).apply(&ramp).at(3, 5), [12.0, 21.0]));
-    assert!(close(Filter::resizing(size, Picture { height: 15, width: 80 }).apply(&ramp).at(4, 21), [8.5, 10.25]));
-    assert_eq!(Filter::resizing(size, size).apply(&ramp).values, ramp.values);
-    assert!(close(ramp.motions(2.0)[0].at(0, 7), [0.5, 0.0]));
+fn moved_images_are_aligned_in_the_gallery_and_as_queries() {
+    let (job, describer) = (Job::sequential(), empty());
+    let moved = |crop: Crop, pose: [f32; 4]| Crop::of(&crop.frame(describer.describer()).unwrap().moved(pose.into()));
+    let poses = [[3.0, -2.0, 0.05, 0.0], [-3.0, 2.0, -0.05, 0.0], [2.0, 3.0, 0.0, 0.06], [-2.0, -3.0, 0.0, -0.06]];
+    let photos = (0..4).map(|view| Photo::new(moved(image(9, view), poses[view as usize]), "moved").unwrap());
+    let people = enrol(&empty(), 0..2).add(photos.map(|photo| (Label::Int(9), photo)).collect(), &job).unwrap().0;
+    for (photo, pose) in people.members[&Label::Int(9)].photos.iter().zip(poses) {
+        assert!(people.aligner.apart(Pose::from(pose).then(photo.facts.pose), Pose::UNMOVED) < 0.5);
+    }
+    let queries = [0, 1, 9].map(|object| moved(image(object, 8), [-4.0, 3.0, 0.08, -0.1]));
+    let answers = people.recognize(&queries, NonZeroUsize::MIN, None, &job).unwrap();
+    assert_eq!(
+        Vec::from_iter(answers.iter().map(|who| (who.hits[0].at, who.known))),
+        [(0, true), (1, true), (2, true)]
+    );
 }

@@ -1,0 +1,121 @@
+//! What each pixel says, whatever the light: its slope, its curve and its hue, in eight channels each.
+//!
+//! A saved recogniser holds subspaces that were made with these numbers, so a change to one is a new version of the
+//! file. `make constants` sets them. Lengths are in pixels of the frame.
+
+use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+
+use super::frame::{Frame, Plane};
+use crate::recognize::filter::{Channels, Filter};
+use crate::recognize::picture::Picture;
+
+/// Added to the levels, whose mean is 1, before their logarithm. Less brings out shadows, and their noise.
+const OFFSET: f32 = 0.1;
+/// The blur before derivatives are taken, and the reach of the local mean square that they are divided by.
+const SMOOTHING: f64 = 0.5;
+const WINDOW: f64 = 0.7;
+/// Curves and slopes below these fade out, so that a featureless patch says nothing.
+const CURVE_FLOOR: f32 = 0.01;
+const SLOPE_FLOOR: f32 = 0.02;
+/// The weight of the slopes.
+const SLOPE_WEIGHT: f32 = 4.0;
+/// A slope or a hue counts for the directions whose cosine with its own is above this.
+const SHARPENING: f32 = 0.7;
+/// Colours less saturated than this fade out. With this weight, a strong one counts about as much as all the rest.
+const HUE_FLOOR: f32 = 0.25;
+const HUE_WEIGHT: f32 = 30.0;
+
+/// The channels of each kind: one AVX register.
+pub const CHANNELS: usize = 8;
+/// The curves start with this many that are split by sign.
+pub const SIGNED_CURVES: usize = 6;
+pub type Map = Channels<CHANNELS>;
+
+/// The filters that find slopes and curves in frames of one size.
+pub struct Relief {
+    smoothing: Filter,
+    window: Filter,
+}
+
+impl Relief {
+    pub fn new(size: Picture) -> Self {
+        Self { smoothing: Filter::gaussian(size, SMOOTHING, 1), window: Filter::gaussian(size, WINDOW, 1) }
+    }
+
+    /// The second derivatives of the logarithm, and the first ones. Each kind is divided by its local size, which is
+    /// what the light changes.
+    pub fn curves_and_slopes(&self, grey: &Plane) -> [Map; 2] {
+        let log = self.smoothing.apply(&grey.map(|[level]| [(level + OFFSET).ln()])).widened(1);
+        let yy = stencil(&log, |[[_, up, _], [_, centre, _], [_, down, _]]| up + down - 2.0 * centre);
+        let xx = stencil(&log, |[_, [left, centre, right], _]| left + right - 2.0 * centre);
+        let xy = stencil(&log, |[[a, _, b], _, [c, _, d]]| (a + d - b - c) / 4.0);
+        let y = stencil(&log, |[[_, up, _], _, [_, down, _]]| (down - up) / 2.0);
+        let x = stencil(&log, |[_, [left, _, right], _]| (right - left) / 2.0);
+
+        let size = grey.size;
+        let factors = |squares: Plane, floor: f32| {
+            self.window.apply(&squares).map(|[square]| [(square + floor * floor).sqrt().recip()])
+        };
+        let squares =
+            yy.zip(&xx, |[yy], [xx]| [yy * yy + xx * xx]).zip(&xy, |[sum], [xy]| [(sum + 2.0 * xy * xy) / 3.0]);
+        let curve = factors(squares, CURVE_FLOOR);
+        let slope = factors(y.zip(&x, |[y], [x]| [(y * y + x * x) / 2.0]), SLOPE_FLOOR);
+        let scaled = |plane: &Plane, factors: &Plane| plane.zip(factors, |[value], [factor]| [factor * value]).values;
+        let ([yy, xx, xy], [y, x]) = ([yy, xx, xy].map(|p| scaled(&p, &curve)), [y, x].map(|p| scaled(&p, &slope)));
+        [
+            Map::collect(size, yy.iter().zip(&xx).zip(&xy), |((&[yy], &[xx]), &[xy])| by_curve(yy, xx, xy)),
+            Map::collect(size, y.iter().zip(&x), |(&[y], &[x])| by_direction(SLOPE_WEIGHT * y, SLOPE_WEIGHT * x)),
+        ]
+    }
+}
+
+/// `value` of the nine levels around each pixel of a plane that is `wide`, by one pixel on each side.
+#[inline(always)]
+fn stencil(wide: &Plane, value: impl Fn([[f32; 3]; 3]) -> f32) -> Plane {
+    let size = Picture { height: wide.size.height - 2, width: wide.size.width - 2 };
+    let mut values = Vec::with_capacity(size.area());
+    for row in 0..size.height {
+        let [above, own, below] = [0, 1, 2].map(|down| wide.row(row + down).as_flattened().windows(3));
+        values.extend(
+            above
+                .zip(own)
+                .zip(below)
+                .map(|((above, own), below)| [value([above, own, below].map(|near| [near[0], near[1], near[2]]))]),
+        );
+    }
+    Plane { size, values }
+}
+
+/// Curves by their sign, and then lines whatever theirs, since a shadow's edge can turn a ridge into a valley.
+#[inline(always)]
+fn by_curve(yy: f32, xx: f32, xy: f32) -> [f32; CHANNELS] {
+    let [a, b, c, d, e, f] = [yy, xx, SQRT_2 * xy, -yy, -xx, -SQRT_2 * xy].map(positive);
+    let middle = (yy + xx) / 2.0;
+    [a, b, c, d, e, f, yy.abs() - xx.abs(), (middle + xy).abs() - (middle - xy).abs()]
+}
+
+#[inline(always)]
+fn by_direction(y: f32, x: f32) -> [f32; CHANNELS] {
+    let (sum, difference) = (FRAC_1_SQRT_2 * (y + x), FRAC_1_SQRT_2 * (y - x));
+    let larger = |a: f32, b: f32| if a > b { a } else { b };
+    let least = SHARPENING * larger(larger(y.abs(), x.abs()), larger(sum.abs(), difference.abs()));
+    [y, x, sum, difference, -y, -x, -sum, -difference].map(|part| positive(part - least))
+}
+
+/// `f32::max` takes a detour for NaN, which keeps a loop from being vectorised well.
+#[inline(always)]
+fn positive(value: f32) -> f32 {
+    if value > 0.0 { value } else { 0.0 }
+}
+
+/// The direction of each pixel's colour from grey, if the frame has colour. Shading does not change it.
+pub fn hues(frame: &Frame) -> Option<Map> {
+    let [red, green, blue] = &frame.planes[..] else { return None };
+    let levels = red.values.iter().zip(&green.values).zip(&blue.values);
+    Some(Map::collect(red.size, levels, |((&[red], &[green]), &[blue])| {
+        let (y, x) = (0.866 * (green - blue), red - (green + blue) / 2.0);
+        let floor = HUE_FLOOR * ((red + green + blue) / 3.0 + OFFSET);
+        let factor = HUE_WEIGHT / (y * y + x * x + floor * floor).sqrt();
+        by_direction(factor * y, factor * x)
+    }))
+}

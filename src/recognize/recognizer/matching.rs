@@ -1,0 +1,249 @@
+//! From an image to the labels that fit it best, each at its own pose.
+//!
+//! Aligning to every label would be too slow. So the image is aligned to what they share, least squares ranks them at
+//! that pose and at the one it came in, and only the first few are aligned to. If none of those stands apart, the
+//! labels are ranked again at a grain that forgives any pose, as objects with nothing in common need.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
+use super::Recognizer;
+use super::constants::{FAR_VIEW, UNMOVED_LISTED};
+use super::member::{Guides, misfit};
+use crate::Result;
+use crate::index::Block;
+use crate::linalg::products::correlate;
+use crate::linalg::simd::vectorized;
+use crate::recognize::align::{Aligner, Placement, Template, Tuning};
+use crate::recognize::describe::{Description, Frame, Grain, Pose, View};
+use crate::runtime::Job;
+use crate::search::Hit;
+
+/// A label that is worth aligning to.
+#[derive(Clone, Copy)]
+struct Lead {
+    /// Its position.
+    at: usize,
+    /// The place of the anchor to start from.
+    anchor: usize,
+}
+
+/// An image, and the labels that it may show.
+pub struct Shortlist<'a> {
+    among: &'a [usize],
+    /// How many labels are wanted.
+    k: usize,
+    /// The image as it came, and where it looks like the gallery, if that is elsewhere.
+    anchors: Vec<View>,
+    /// The likeliest first.
+    leads: Vec<Lead>,
+    /// The positions of the likeliest labels for the image as it came.
+    unmoved_leads: Vec<usize>,
+    far_leads: OnceCell<Vec<Lead>>,
+}
+
+impl Shortlist<'_> {
+    pub fn unmoved(&self) -> &View {
+        &self.anchors[0]
+    }
+
+    pub fn len(&self) -> usize {
+        self.leads.len()
+    }
+
+    /// The labels that are wanted beyond a winner and a runner-up.
+    fn more(&self) -> usize {
+        self.k.saturating_sub(2)
+    }
+}
+
+/// A label's exact fit, at the pose that suits it.
+pub struct Match {
+    /// Its distance is the misfit, with the cost of what the pose hides.
+    pub hit: Hit,
+    pub pose: Pose,
+    pub description: Description,
+}
+
+/// Labels by their positions, each at its best pose so far, best first.
+#[derive(Default)]
+struct Standings(Vec<(usize, Placement)>);
+
+impl Standings {
+    fn enter(&mut self, at: usize, placed: Placement) {
+        if self.0.iter().all(|(other, known)| *other != at || placed.score < known.score) {
+            self.0.retain(|(other, _)| *other != at);
+            self.0.insert(self.0.partition_point(|(_, known)| known.score <= placed.score), (at, placed));
+        }
+    }
+
+    /// Takes in the `moved` placements, if one of them gains enough for how far it went.
+    fn accept(&mut self, moved: Self, aligner: &Aligner) {
+        let Tuning { gain_per_pixel, sure_gain, most_misfit, .. } = aligner.tuning;
+        let gains = |(_, placed): &(usize, Placement)| {
+            let asked = (gain_per_pixel * aligner.apart(placed.pose, Pose::UNMOVED).max(1.0)).min(sure_gain);
+            self.0.first().is_none_or(|(_, best)| placed.score < most_misfit.min(best.score - asked))
+        };
+        if moved.0.iter().any(gains) {
+            moved.0.into_iter().for_each(|(at, placed)| self.enter(at, placed));
+        }
+    }
+
+    fn leads_by(&self, gap: f32) -> bool {
+        matches!(&self.0[..], [(_, first), (_, second), ..] if second.score >= gap * first.score)
+    }
+}
+
+impl Recognizer {
+    fn template(&self, at: usize, grain: Grain) -> &Template {
+        &self.guides[at].templates[grain as usize]
+    }
+
+    /// A list of the labels at the positions `among`, which is not empty, that is long enough to give the best `k`.
+    pub(super) fn shortlist<'a>(
+        &self,
+        frame: &Frame,
+        among: &'a [usize],
+        k: usize,
+        job: &Job,
+    ) -> Result<Shortlist<'a>> {
+        let (describer, tuning) = (self.describer(), &self.aligner.tuning);
+        let unmoved = describer.view(frame, Pose::UNMOVED);
+        let located = self.aligner.new_view(frame, self.shared(job)?.locate(&self.aligner, &unmoved, job)?);
+        let anchors = Vec::from_iter([unmoved].into_iter().chain(located));
+        let described = Vec::from_iter(anchors.iter().map(|view| describer.describe(view, Grain::Fine, view.pose)));
+        let mut list =
+            Shortlist { among, k, anchors, leads: Vec::new(), unmoved_leads: Vec::new(), far_leads: OnceCell::new() };
+
+        let mut sieved = among.to_vec();
+        if among.len() > tuning.sieved + list.more() {
+            let ranked = self.ranked(&described, among, |guides| &guides.gist, job)?;
+            sieved = first_of_each(&ranked, tuning.sieved + list.more()).iter().map(|lead| lead.at).collect();
+        }
+        let ranked = self.ranked(&described, &sieved, |guides| &guides.templates[Grain::Fine as usize].basis, job)?;
+        list.leads = first_of_each(&ranked, tuning.listed + list.more());
+        let unmoved = ranked.iter().filter(|lead| lead.anchor == 0).map(|lead| lead.at);
+        list.unmoved_leads = unmoved.take(tuning.listed_in_doubt.max(UNMOVED_LISTED) + list.more()).collect();
+        Ok(list)
+    }
+
+    /// The position of each label that `list` could end on.
+    pub(super) fn in_the_running(&self, list: &Shortlist, job: &Job) -> Result<Vec<usize>> {
+        let leads = list.leads.iter().chain(self.far_leads(list, job)?).map(|lead| lead.at);
+        Ok(leads.chain(list.unmoved_leads.iter().copied()).collect())
+    }
+
+    /// The labels that look likeliest at the wide grain, from where the image came.
+    fn far_leads<'l>(&self, list: &'l Shortlist, job: &Job) -> Result<&'l [Lead]> {
+        if let Some(known) = list.far_leads.get() {
+            return Ok(known);
+        }
+        let described = [self.describer().describe(list.unmoved(), Grain::Wide, Pose::UNMOVED)];
+        let ranked =
+            self.ranked(&described, list.among, |guides| &guides.templates[Grain::Wide as usize].basis, job)?;
+        Ok(list.far_leads.get_or_init(|| first_of_each(&ranked, self.aligner.tuning.far_listed + list.more())))
+    }
+
+    /// Each label `among` with each of the anchors that are `described`, by how much of that its `basis` explains in
+    /// least squares, which takes one pass.
+    fn ranked(
+        &self,
+        described: &[Description],
+        among: &[usize],
+        basis: fn(&Guides) -> &Block,
+        job: &Job,
+    ) -> Result<Vec<Lead>> {
+        let square = |each: &Description| {
+            let mut square = [0.0];
+            vectorized!(|s| correlate(s, each.values.view(), 0, &each.values.data, &mut square));
+            square[0].max(f64::MIN_POSITIVE)
+        };
+        let squares = Vec::from_iter(described.iter().map(square));
+        let (mut ranked, mut coef) = (Vec::with_capacity(described.len() * among.len()), Vec::new());
+        for &at in among {
+            job.check()?;
+            let basis = basis(&self.guides[at]).matrix::<f32>()?;
+            for (anchor, description) in described.iter().enumerate() {
+                coef.clear();
+                coef.resize(basis.cols, 0.0);
+                vectorized!(|s| correlate(s, basis, 0, &description.values.data, &mut coef));
+                ranked.push((coef.iter().map(|coef| coef * coef).sum::<f64>() / squares[anchor], Lead { at, anchor }));
+            }
+        }
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(ranked.into_iter().map(|(_, lead)| lead).collect())
+    }
+
+    /// The best of `list`, in order: as many as it was made for, or as it has.
+    pub(super) fn best_of(&self, list: &Shortlist, job: &Job) -> Result<Vec<Match>> {
+        let (aligner, tuning) = (&self.aligner, &self.aligner.tuning);
+        let as_it_came = |leads: &[usize], standings: &mut Standings| {
+            leads.iter().try_for_each(|&at| {
+                standings.enter(at, aligner.place(list.unmoved(), self.template(at, Grain::Fine), Pose::UNMOVED)?);
+                job.check()
+            })
+        };
+        let (likeliest, rest) = list.unmoved_leads.split_at(list.unmoved_leads.len().min(UNMOVED_LISTED + list.more()));
+        let (mut standings, mut moved) = (Standings::default(), Standings::default());
+        as_it_came(likeliest, &mut standings)?;
+        for &Lead { at, anchor } in &list.leads {
+            let (view, placed) =
+                (&list.anchors[anchor], standings.0.iter().find(|(other, _)| anchor == 0 && *other == at));
+            let start = placed.map_or(view.pose, |(_, placed)| placed.next);
+            moved.enter(at, aligner.follow(view, self.template(at, Grain::Fine), start, job)?);
+        }
+        if !standings.leads_by(tuning.clear_gap) && !moved.leads_by(tuning.clear_gap) {
+            as_it_came(rest, &mut standings)?;
+        }
+        standings.accept(moved, aligner);
+        if !standings.leads_by(tuning.clear_gap) {
+            standings.accept(self.further_off(list, job)?, aligner);
+        }
+        let solve = |(at, placed): (usize, Placement)| {
+            let distance = misfit(&self.aligner, self.template(at, Grain::Fine), &placed, job)?;
+            Ok(Match { hit: Hit { at, distance }, pose: placed.pose, description: placed.description })
+        };
+        let mut matches = standings.0.into_iter().take(list.k).map(solve).collect::<Result<Vec<_>>>()?;
+        matches.sort_by(|a, b| a.hit.distance.total_cmp(&b.hit.distance).then(a.hit.at.cmp(&b.hit.at)));
+        Ok(matches)
+    }
+
+    /// The best of the far leads, followed from the wide grain, and of the others, followed from the coarse one.
+    fn further_off(&self, list: &Shortlist, job: &Job) -> Result<Standings> {
+        let follow = |at, view: &View, grain, start| self.aligner.follow(view, self.template(at, grain), start, job);
+        let kept = self.aligner.tuning.far_kept + list.more();
+        let [mut wide, mut coarse, mut fine] = <[Standings; 3]>::default();
+        for &Lead { at, .. } in self.far_leads(list, job)? {
+            wide.enter(at, follow(at, list.unmoved(), Grain::Wide, Pose::UNMOVED)?);
+        }
+        for (at, placed) in wide.0.into_iter().take(2 * kept) {
+            coarse.enter(at, follow(at, list.unmoved(), Grain::Coarse, placed.next)?);
+        }
+        for &Lead { at, anchor } in list.leads.iter().take(kept) {
+            coarse.enter(at, follow(at, &list.anchors[anchor], Grain::Coarse, list.anchors[anchor].pose)?);
+        }
+        for (at, Placement { next, .. }) in coarse.0.into_iter().take(kept) {
+            let own;
+            let view = match list.anchors.iter().rev().find(|view| self.aligner.apart(next, view.pose) <= FAR_VIEW) {
+                Some(near) => near,
+                None => {
+                    own = self.describer().view(&list.unmoved().frame, next);
+                    &own
+                }
+            };
+            fine.enter(at, follow(at, view, Grain::Fine, next)?);
+        }
+        Ok(fine)
+    }
+
+    /// The match with the label at `at`.
+    pub(super) fn match_with(&self, frame: &Frame, at: usize, job: &Job) -> Result<Match> {
+        Ok(self.best_of(&self.shortlist(frame, &[at], 1, job)?, job)?.remove(0))
+    }
+}
+
+/// The first lead of each of the first `count` labels.
+fn first_of_each(ranked: &[Lead], count: usize) -> Vec<Lead> {
+    let mut seen = BTreeSet::new();
+    ranked.iter().copied().filter(|lead| seen.insert(lead.at)).take(count).collect()
+}
