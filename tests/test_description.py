@@ -16,9 +16,8 @@ def model(monkeypatch):
 
 
 def lay_out(fine, coarse):
-    """The fine channels one below another, and below them the coarse ones in pairs."""
-    pairs = np.vstack([np.hstack(coarse[at : at + 2]) for at in range(0, len(coarse), 2)])
-    return np.vstack([np.pad(np.vstack(fine), ((0, 0), (0, pairs.shape[1] - fine.shape[2]))), pairs])
+    """A row for each place of the fine channels, and then of the coarse ones."""
+    return np.vstack([part.reshape(8, -1).T for part in (fine, coarse)])
 
 
 # The first four keep their size. The others are enlarged, shrunk, and held to the shortest side.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import command
 from l1query import Index, Recognizer, SetAsideWarning, load_images
-from l1query._synthetic import add_block, add_noise
+from l1query._synthetic import add_block, add_noise, misaligned
 from PIL import Image
 from scipy.io import loadmat
 
@@ -120,6 +120,16 @@ def test_the_recogniser_sees_past_scarves_and_sunglasses(ar):
     people = enrol(ar["plain"][:, [0, 1, 2, 3, 7, 8, 9, 10]])
     assert named_and_known(people, ar["scarves"])[0] >= 0.98
     assert named_and_known(people, ar["sunglasses"])[0] >= 0.99
+
+
+@pytest.mark.parametrize(
+    ("kind", "share", "least"), [("plain", 0.1, 0.97), ("plain", 0.15, 0.94), ("scarves", 0.05, 0.93)]
+)
+def test_the_recogniser_aligns_faces(ar, rng, kind, share, least):
+    images = ar[kind][:, -6:]
+    moved = misaligned(images.reshape(-1, 55, 40), share, rng).reshape(images.shape)
+    people = enrol(ar["plain"][:, range(7) if kind == "plain" else [0, 1, 2, 3, 7, 8, 9, 10]])
+    assert named_and_known(people, moved)[0] >= least
 
 
 def test_the_recogniser_names_turned_heads(data):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from helpers import distance_by_highs, write_folder
-from l1query import ImageError, Index, IndexFileError, Recognizer, SetAsideWarning, UnknownLabelError
+from l1query import ConfusionWarning, ImageError, Index, IndexFileError, Recognizer, SetAsideWarning, UnknownLabelError
 from l1query._synthetic import texture
 from PIL import Image
 
@@ -82,13 +82,15 @@ def test_a_noisy_camera_lets_no_more_strangers_into_one_label(views, rng):
     assert np.mean([enrol(noisy, [at]).recognize(noisy[4:, 8:].reshape(-1, 40, 40)).known for at in range(4)]) <= 0.08
 
 
-def test_the_answer_is_the_exact_search_for_the_description(people, probes):
-    image = probes[0][7]
-    who, description = people.recognize(image, k=3), people.describe(image)
-    scan = people.index.distances(description)
-    assert [who.labels, *who.runners_up.labels] == people.labels[np.argsort(scan)[:3]].tolist()
-    assert who.misfits == pytest.approx(distance_by_highs(people.index.basis(who.labels), description), rel=1e-6)
-    assert who.gaps == np.sort(scan)[1] / scan.min()
+def test_the_answer_is_the_exact_fit_of_the_aligned_description(people, probes):
+    for image in probes[0][7], np.roll(probes[0][7], 1, axis=0):
+        who = people.recognize(image, k=3)
+        description = people.describe(image, who.labels)
+        assert who.masks.all()
+        assert who.misfits == pytest.approx(distance_by_highs(people.index.basis(who.labels), description), rel=1e-5)
+        assert who.gaps == who.runners_up.distances[0] / who.misfits
+    scan = people.index.distances(people.describe(probes[0][7]))
+    assert who.labels == people.labels[np.argmin(scan)]
     assert people.recognize(image, among=["obj05", "obj06"]).known is False
 
 
@@ -215,7 +217,8 @@ def test_a_member_among_the_strangers_locks_nobody_out(people, views, probes):
 
 
 def test_one_object_under_two_names_harms_no_other(people, enrolled, views, probes):
-    people.add(views[0, 8:14], "twin")
+    with pytest.warns(ConfusionWarning, match="'obj00' and 'twin' look alike"):
+        people.add(views[0, 8:14], "twin")
     others = probes[0][probes[1] > 0]
     assert np.mean(np.equal(decisions(people, others), decisions(enrolled, others))) > 0.95
     assert (people.report.confused, people.report.set_aside) == ((("obj00", "twin"),), ())
@@ -316,7 +319,7 @@ def test_version_2_opens(mmap):
     # Today's description has to be the one that its subspaces were made from.
     assert people.recognize([waves(0.005), waves(0.003)]).misfits == pytest.approx([0, 0], abs=1e-4)
     people.add(waves(0.003, 0.03), "wide")
-    assert decisions(people, [waves(0.003, 0.01), waves(0.004)]) == ["wide", ""]
+    assert decisions(people, [waves(0.003, 0.01), waves(0.003).T]) == ["wide", ""]
 
 
 def test_plain_files_open_as_recognisers(probes, views, tmp_path):

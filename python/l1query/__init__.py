@@ -4,14 +4,16 @@ import os as _os
 
 from . import theory
 from ._core import Fit, __version__, lad, set_simd_level, simd_level, simd_levels
-from ._errors import ImageError, IndexFileError, SetAsideWarning, SolverError, UnknownLabelError
+from ._errors import ConfusionWarning, ImageError, IndexFileError, SetAsideWarning, SolverError, UnknownLabelError
 from ._folders import load_images
 from ._images import read_image
 from ._index import Index
 from ._recognizer import Recognizer, Report, SetAside
-from ._results import Explanation, Hits, Recognition, SketchSettings, Stats, Tuning
+from ._results import Comparison, Explanation, Hits, Recognition, SketchSettings, Stats, Tuning
 
 __all__ = [
+    "Comparison",
+    "ConfusionWarning",
     "Explanation",
     "Fit",
     "Hits",

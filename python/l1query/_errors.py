@@ -38,6 +38,12 @@ class SetAsideWarning(UserWarning):
     __module__ = "l1query"
 
 
+class ConfusionWarning(UserWarning):
+    """A recogniser has labels that it cannot tell apart."""
+
+    __module__ = "l1query"
+
+
 @contextmanager
 def needs_extra(extra: str, package: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into advice on what to install."""

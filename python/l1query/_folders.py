@@ -6,7 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -196,16 +196,21 @@ class ImageFolder:
     def mixed_sizes(self, threads: int | None = None) -> ImageError:
         """The error for images that differ in size."""
         paths = [path for group in self.groups.values() for path in group]
-        sizes = list(in_parallel(_size_of, paths, threads))
-        counts = Counter(sizes).most_common()
-        odd = next(at for at, size in enumerate(sizes) if size != counts[0][0])
-        census = ", ".join(f"{count} of {show_size(size)}" for size, count in counts[:5])
-        if len(counts) > 5:
-            census += f", and {len(counts) - 5} more sizes"
-        return ImageError(
-            f"the images differ in size: {census}. For example, {paths[odd]} is {show_size(sizes[odd])}. "
-            "Exclude the odd ones (--exclude GLOB, or exclude=), or scale all to one size (--size WxH, or shape=)"
-        )
+        return mixed_sizes(dict(zip(map(str, paths), in_parallel(_size_of, paths, threads), strict=True)), "shape")
+
+
+def mixed_sizes(sizes: Mapping[str, Size], argument: str) -> ImageError:
+    """The error for files that differ in size, from a call whose `argument` would scale them."""
+    counts = Counter(sizes.values()).most_common()
+    odd = next(name for name, size in sizes.items() if size != counts[0][0])
+    census = ", ".join(f"{count} of {show_size(size)}" for size, count in counts[:5])
+    if len(counts) > 5:
+        census += f", and {len(counts) - 5} more sizes"
+    return ImageError(
+        f"the images differ in size: {census}. For example, {odd} is {show_size(sizes[odd])}. "
+        f"Exclude the odd ones (--exclude GLOB, or exclude=), or scale all to one size (--size WxH, or {argument}=). "
+        'If they are whole photographs, have a recogniser find the faces (--find faces, or find="faces")'
+    )
 
 
 def load_images(

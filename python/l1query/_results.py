@@ -1,5 +1,6 @@
 """What the query calls return."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -82,6 +83,17 @@ class Recognition(_Summarised):
     """The next closest, under the same mask."""
     misfits: Any
     """The share of the image that the closest label leaves unexplained, from 0 to 1."""
+    boxes: NDArray[np.int64] | None = None
+    """From a recogniser: the left, top, width and height of what was named. All are 0 where nothing was found."""
+
+    def __len__(self) -> int:
+        """The number of results in a batch."""
+        if not isinstance(self.labels, np.ndarray):
+            raise TypeError("this is the result for one image, and not for a batch")
+        return len(self.labels)
+
+    def __iter__(self) -> Iterator["Recognition"]:
+        return (self[at] for at in range(len(self)))
 
     def __bool__(self) -> bool:
         """Whether one image is known, so that `if people.recognize(image):` lets no stranger in."""
@@ -91,11 +103,25 @@ class Recognition(_Summarised):
 
     def __getitem__(self, at: int) -> "Recognition":
         """The result for one image of a batch."""
-        if not isinstance(self.labels, np.ndarray):
-            raise TypeError("this is the result for one image, and not for a batch")
+        at = range(len(self))[at]
         scalars = {name: getattr(self, name).item(at) for name in ("labels", "distances", "gaps", "known", "misfits")}
         others = Hits(self.runners_up.labels[at], self.runners_up.distances[at], self.runners_up.stats)
-        return Recognition(masks=self.masks[at], runners_up=others, **scalars)
+        box = None if self.boxes is None else self.boxes[at]
+        return Recognition(masks=self.masks[at], runners_up=others, boxes=box, **scalars)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(_Summarised):
+    """An image beside one label of a recogniser. Each field has the shape of a crop."""
+
+    aligned: NDArray[np.float32] = field(metadata={"picture": True})
+    """The crop, aligned to the label."""
+    fit: NDArray[np.float32] = field(metadata={"picture": True})
+    """The mix of the label's crops that is nearest to it in ℓ¹."""
+    errors: NDArray[np.float32] = field(metadata={"picture": True})
+    """About the share of the description that the label misses around each pixel."""
+    inside: NDArray[np.bool_] = field(metadata={"picture": True})
+    """False where the aligned crop reaches past the image."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, JpegImagePlugin
 
 from ._jpeg_stream import END, decode_strictly, tidied
-from ._picture import Picture, RefusedError, Size, check_extent, turned
+from ._picture import Enough, Picture, RefusedError, Size, check_extent, turned
 from ._pillow import from_pillow, orientation_of
 
 # The decoder's own reduction is coarse, so it stops at this many times the size that is wanted.
@@ -36,6 +36,8 @@ def read_jpeg(file: BinaryIO, color: bool, size: Size | None) -> Picture:
             decode_strictly(data)
             return from_pillow(image, color)
         small, box = _reduced(image, data, color, next(factor for factor in (8, 4, 2) if factor <= room))
+        if isinstance(size, Enough):
+            height, width = small.height, small.width
         samples = np.asarray(small.resize((width, height), Image.Resampling.BICUBIC, box))
         return Picture(samples, 255, orientation, reduced_from=stored)
 

@@ -17,6 +17,10 @@ MAX_PIXELS = 80_000_000
 _LUMA = np.array([19595, 38470, 7471]) / 65536
 
 
+class Enough(tuple[int, int]):
+    """A size that a reduced picture has to cover. The picture keeps its own proportions."""
+
+
 class RefusedError(Exception):
     """Why a picture that may well be sound is not read, and what to do."""
 
@@ -45,7 +49,7 @@ class Picture(NamedTuple):
             shades = _grey(shades)[..., np.newaxis]
         if samples.shape[2] in (2, 4):
             cover = samples[..., -1:] / np.float32(self.white)
-            shades = _as_levels((shades if self.premultiplied else shades * cover) + 255 * (1 - cover), shades.dtype)
+            shades = _rounded((shades if self.premultiplied else shades * cover) + 255 * (1 - cover), shades.dtype)
         planes = [_scaled(_upright(shades[..., at], self.orientation), size) for at in range(shades.shape[2])]
         return np.stack(planes * (3 // len(planes)), axis=-1) if color else np.array(planes[0], order="C")
 
@@ -54,17 +58,20 @@ class Picture(NamedTuple):
             return samples
         # The product is exact, so a level that is a whole number comes out as one.
         levels = samples.astype(np.float32) * np.float32(255) / np.float32(self.white)
-        return _as_levels(levels, np.dtype(np.float32 if self.white > 255 else np.uint8))
+        return _rounded(levels, np.dtype(np.float32 if self.white > 255 else np.uint8))
 
 
-def grey_of(array: NDArray[Any]) -> Levels:
-    """A picture from the caller as (H, W). Transparency is only read in uint8."""
+def as_levels(array: NDArray[Any], color: bool) -> Levels:
+    """A picture from the caller as (H, W), or as (H, W, 3) with `color`. Transparency is only read in uint8."""
     if array.ndim == 2 or array.shape[2] == 1:
-        return array.reshape(array.shape[:2])
-    return Picture(array).levels(False, None) if array.dtype == np.uint8 else _grey(array)
+        grey = array.reshape(array.shape[:2])
+        return np.broadcast_to(grey[..., np.newaxis], (*grey.shape, 3)) if color else grey
+    if array.shape[2] == 4:
+        return Picture(array).levels(color, None)
+    return array if color else _grey(array)
 
 
-def _as_levels(values: NDArray[Any], dtype: np.dtype[Any]) -> Levels:
+def _rounded(values: NDArray[Any], dtype: np.dtype[Any]) -> Levels:
     levels: Levels = np.clip(np.rint(values) if dtype == np.uint8 else values, 0, 255)
     return levels.astype(dtype, copy=False)
 
@@ -89,7 +96,7 @@ def _scaled(plane: Levels, size: Size | None) -> Levels:
     if size is None or size == plane.shape:
         return plane
     scaled = np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling.BICUBIC))
-    return scaled if scaled.dtype == np.uint8 else _as_levels(scaled, scaled.dtype)
+    return scaled if scaled.dtype == np.uint8 else _rounded(scaled, scaled.dtype)
 
 
 def turned(size: Size, orientation: int) -> Size:

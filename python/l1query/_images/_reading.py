@@ -14,7 +14,7 @@ import numpy as np
 from .. import _core
 from .._errors import ImageError
 from ._formats import HEAD, format_in
-from ._picture import MAX_PIXELS, Levels, Picture, RefusedError, Size, checked_size, show_size
+from ._picture import MAX_PIXELS, Enough, Levels, Picture, RefusedError, Size, checked_size, show_size
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -54,10 +54,13 @@ def read_fitted(path: Path, size: Size | None, *, stretch: bool) -> Levels:
     return picture.levels(False, size)
 
 
-def read_reduced(path: Path, enough: Size) -> tuple[Levels, Size]:
-    """Grey levels, which the decoder may have reduced as far as still covers `enough`, and the full size."""
-    picture = _from_file(path, False, enough)
-    return picture.levels(False, None), picture.size
+def read_reduced(path: Path, color: bool | None, enough: Size | None) -> tuple[Levels, Size]:
+    """Levels, which the decoder may have reduced as far as still covers `enough`, and the full size.
+
+    If `color` is None, they have colour if the file has.
+    """
+    picture = _from_file(path, color is not False, enough and Enough(enough))
+    return picture.levels(np.atleast_3d(picture.samples).shape[2] > 2 if color is None else color, None), picture.size
 
 
 def read_pictures(value: Any, shape: Sequence[int] | None = None) -> Any:
@@ -115,8 +118,6 @@ def _from_image(image: "Image", color: bool) -> Picture:
     from ._decoders import decode_pillow
 
     with _named(getattr(image, "filename", None) or f"mode {image.mode}", "Pillow image"):
-        if getattr(image, "tile", None) and getattr(image, "fp", None) is None:
-            raise RefusedError("was closed before it was read. Pass it while it is open, or pass its path")
         if 0 in image.size:
             raise RefusedError("has no pixels")
         return decode_pillow(image, color)

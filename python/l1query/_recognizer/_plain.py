@@ -38,7 +38,7 @@ class Plain:
     def threshold(self) -> float:
         return self.index.threshold
 
-    def read(self, source: Source) -> NDArray[Any]:
+    def read(self, source: Source, every: bool = False) -> NDArray[Any]:
         if not isinstance(source.value, Path):
             levels = as_array(read_pictures(source.value, self.shape), source.name)
             if self.shape not in ((), levels.shape):

@@ -15,7 +15,7 @@ class SetAside:
     """Its path as it was given, or its place, as in `images[3]`."""
     label: int | str
     """What it was filed under."""
-    reason: Literal["blank", "duplicate", "misfiled", "unlike"]
+    reason: Literal["blank", "duplicate", "misfiled", "unlike", "faceless", "crowded"]
     other: int | str | None
     """The label that it looks like, or that its twin has."""
     twin: str | None
@@ -29,6 +29,8 @@ class SetAside:
             "duplicate": "it is enrolled already" if is_repeat else f"it is a copy of {self.twin}",
             "misfiled": f"it is {filed}, but looks like {self.other!r}",
             "unlike": f"it is unlike the rest of {self.label!r}. For a new view, add two such images together",
+            "faceless": "no face was found in it",
+            "crowded": "several faces were found in it. Crop it to the one that is meant",
         }
         return f"{self.name}: {cause[self.reason]}"
 
@@ -50,6 +52,8 @@ class Report:
     set_aside: tuple[SetAside, ...] = ()
     confused: tuple[tuple[int | str, int | str], ...] = ()
     """Pairs of labels that it cannot tell apart, as one person under two names."""
+    color: bool = False
+    """Whether it compares colours."""
 
     def expectations(self) -> list[str]:
         """A sentence on strangers, and one on members."""
@@ -63,10 +67,12 @@ class Report:
         ]
 
     def doubts(self) -> list[str]:
-        """A sentence on each pair of labels that it confuses."""
-        return [
-            f"{one!r} and {other!r} look alike, so neither may be known. Are they one?" for one, other in self.confused
-        ]
+        """A sentence on each pair of labels that it confuses, and one on colour if that may be why."""
+        lines = [f"{a!r} and {b!r} look alike, so neither may be known. Are they one?" for a, b in self.confused]
+        copied = any(note.reason == "duplicate" and note.other != note.label for note in self.set_aside)
+        if (lines or copied) and not self.color:
+            lines.append("Colour is left out. For labels that differ only in that, build with color=True or --color")
+        return lines
 
     def sentences(self) -> list[str]:
         """All that it has to say."""

@@ -10,11 +10,9 @@ import numpy as np
 from .._arrays import as_array
 from .._errors import ImageError
 from .._folders import Globs, Listing
-from .._images import Levels, Size, grey_of, is_pillow, read_reduced
+from .._images import Levels, Size, as_levels, is_pillow, read_reduced
 
 _CHANNELS = (1, 3, 4)
-# A large JPEG is decoded at a reduced size that still covers this, whatever the crop's proportions.
-_ENOUGH = (144, 144)
 
 
 class Source(NamedTuple):
@@ -24,16 +22,16 @@ class Source(NamedTuple):
     value: Any
     """A path, a Pillow image or an array."""
 
-    def read(self) -> tuple[Levels, Size]:
-        """Its grey levels, perhaps reduced, and its full size."""
+    def read(self, color: bool | None, enough: Size | None) -> tuple[Levels, Size]:
+        """Its levels, perhaps reduced as far as still covers `enough`, and its full size. None keeps any colour."""
         if isinstance(self.value, Path):
-            return read_reduced(self.value, _ENOUGH)
+            return read_reduced(self.value, color, enough)
         levels = as_array(self.value, self.name)
         if not (levels.size and (levels.ndim == 2 or _is_colored(levels))):
             raise ImageError(f"{self.name} must be a picture, (H, W) or (H, W, 3), but it has shape {levels.shape}")
         if levels.shape[2:] == (4,) and levels.dtype != np.uint8:
             raise ImageError(f"{self.name} has transparency, which is only read as uint8: give it as (H, W, 3)")
-        return grey_of(levels), levels.shape[:2]
+        return as_levels(levels, levels.shape[2:] > (1,) if color is None else color), levels.shape[:2]
 
 
 def as_sources(images: Any, name: str, exclude: Globs = None) -> tuple[list[Source], bool]:

@@ -12,13 +12,12 @@ from numpy.typing import DTypeLike
 from .. import _core, _enrolment, _storage
 from .._executor import Call
 from .._folders import ImageFolder
-from .._images import Size
 from .._index import Index, write_draft
 from .._queries import Searchable
-from .._recognizer import Recognizer, enrolled, write_recognizer
+from .._recognizer import Recognizer, Settings, enrolled, write_recognizer
 from .._text import counted
 from . import _options as options
-from ._inputs import ArraySamples, labelled_sources, open_samples, report_skipped, summary
+from ._inputs import ArraySamples, is_array_file, labelled_sources, open_samples, report_skipped, summary
 from ._opening import dask_client
 from ._output import bar, say, show_contents, tell_state
 
@@ -28,6 +27,14 @@ def build(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="INDEX", help="The file to write, or with --shards the folder.")
     ],
+    find: options.Find = None,
+    color: options.Color = False,
+    sheet: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", callback=options.with_suffix, help="Draw the aligned gallery, and what was set aside."
+        ),
+    ] = None,
     pixels: Annotated[
         bool, typer.Option("--pixels", help="Make a plain index of grey levels, as from an array, and no recogniser.")
     ] = False,
@@ -48,12 +55,13 @@ def build(
 ) -> None:
     """Make a recogniser from labelled images.
 
-    It names the images that it sets aside as blank, duplicate or misfiled, and says how many strangers and members it
-    expects to be known. From an array, or with --pixels, it makes a plain index.
+    It aligns them, names those that it sets aside, and says how many strangers and members it expects to be known.
+    From an array, or with --pixels, it makes a plain index.
 
     \b
     Examples:
-      l1query build photos/ -o people.l1q
+      l1query build crops/ -o people.l1q
+      l1query build photos/ -o people.l1q --find faces --sheet gallery.png
       l1query build scans/ -o people.l1q --size 84x96 --exclude '*_dark*'
       l1query build flat/ -o people.l1q --label '^([a-z]+)_'
       l1query build photos/ -o people/ --shards 8
@@ -67,10 +75,24 @@ def build(
     if scheduler and not shards:
         raise ValueError("--scheduler needs --shards")
     pixels, shape = pixels or rank is not None, options.parse_size(size)
+    if (find or color or sheet) and (pixels or is_array_file(gallery)):
+        raise ValueError(
+            "--find, --color and --sheet are for a recogniser, and an array or --pixels makes a plain index"
+        )
+    if sheet:
+        from .. import plot
+
+        options.check_picture(sheet)
+        if sheet.resolve() == output.resolve():
+            raise ValueError(f"{sheet}: --sheet and --output name the same file")
     source = open_samples(gallery.absolute() if shards and pixels else gallery, shape, exclude, label)
     dtype = np.float32 if float32 else np.float64
     if isinstance(source, ImageFolder) and not pixels:
-        _build_recognizer(source, output, shape, false_accept, shards, scheduler, force, threads)
+        settings = Settings(find, shape, color, false_accept)
+        people = _build_recognizer(source, output, settings, shards, scheduler, force, threads)
+        if sheet:
+            plot.sheet(people).savefig(sheet)
+            say(f"Wrote {sheet}")
     elif shards is None:
         _build_index(source, output, rank or 9, dtype, false_accept, force, threads)
     elif isinstance(source, ImageFolder):
@@ -82,30 +104,29 @@ def build(
 def _build_recognizer(
     source: ImageFolder,
     output: Path,
-    size: Size | None,
-    false_accept: float,
+    settings: Settings,
     shards: int | None,
     scheduler: str | None,
     force: bool,
     threads: int | None,
-) -> None:
+) -> Recognizer:
     sources, labels = labelled_sources(source)
     with bar("building") as report:
         call = Call(threads, report)
         if shards is None:
             with _writing(output, force) as replacement:
-                write_recognizer(people := enrolled(Recognizer, sources, labels, size, false_accept, call), replacement)
+                people = enrolled(Recognizer, sources, labels, settings, call, one_size=True)
+                write_recognizer(people, replacement)
         else:
             from ..distributed import write_recognizer_shards
 
             with dask_client(scheduler, threads) if scheduler else nullcontext() as client, _if_taken(output, force):
-                people = write_recognizer_shards(
-                    sources, labels, size, false_accept, call, output, shards, client, force
-                )
+                people = write_recognizer_shards(sources, labels, settings, call, output, shards, client, force)
     say(f"Read {counted(len(sources), 'image')} with {counted(len(source.groups), 'label')}")
     report_skipped(source)
     tell_state(people, people.report.set_aside)
     say(f"Wrote {output}: {show_contents(people)}" + (f", in {counted(shards, 'shard')}" if shards else ""))
+    return people
 
 
 def _build_index(

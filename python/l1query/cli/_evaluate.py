@@ -16,7 +16,7 @@ from .._enrolment import enrol
 from .._executor import Call
 from .._folders import ImageFolder
 from .._index import Index
-from .._recognizer import Recognizer, enrolled, source_of
+from .._recognizer import Recognizer, Settings, enrolled, source_of
 from .._results import Recognition
 from .._synthetic import add_block, add_noise
 from .._text import counted
@@ -56,14 +56,11 @@ class Score:
 class Door:
     """A recogniser, and what it has decided."""
 
-    def __init__(
-        self, source: ImageFolder, groups: Mapping[str, Any], false_accept: float, threads: int | None
-    ) -> None:
+    def __init__(self, groups: Mapping[str, Any], settings: Settings, threads: int | None) -> None:
         sources = [source_of(path) for paths in groups.values() for path in paths]
         labels = [name for name, paths in groups.items() for _ in paths]
         with bar("enrolling") as report:
-            size = source.shape if source.scaled else None
-            self._people = enrolled(Recognizer, sources, labels, size, false_accept, Call(threads, report))
+            self._people = enrolled(Recognizer, sources, labels, settings, Call(threads, report), one_size=True)
         for note in self._people.report.set_aside:
             say(f"Set aside {note}")
         self._threads = threads
@@ -100,6 +97,8 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FOLDER", help="Labelled queries. Without it, each label's images alternate."),
     ] = None,
+    find: options.Find = None,
+    color: options.Color = False,
     rank: options.Rank = 9,
     size: options.SizeText = None,
     exclude: options.Exclude = None,
@@ -122,7 +121,8 @@ def evaluate(
     """Measure accuracy and time: of l1 and l2 on grey levels, and for a folder of the recogniser.
 
     It also reports the members that the recogniser refuses, and the strangers that it lets in. Those are the labels of
-    --queries that the gallery lacks. If there are none, each query plays one, with its own label left out.
+    --queries that the gallery lacks. If there are none, each query plays one, with its own label left out. With
+    --find or --color, it measures the recogniser alone.
 
     \b
     Examples:
@@ -144,20 +144,28 @@ def evaluate(
     strangers = {name: asked[name] for name in asked if str(name) not in known}
     asked = {name: items for name, items in asked.items() if name not in strangers}
     with_recognizer = isinstance(source, ImageFolder) and not pixels
+    if (find or color) and (
+        not with_recognizer or noise or block or method or not isinstance(query_source, ImageFolder)
+    ):
+        raise ValueError("--find and --color take folders of images, and no --pixels, --noise, --block or --method")
     if strangers and not with_recognizer:
         names = ", ".join(map(str, strangers))
         say(f"Passed over {counted(len(strangers), 'query label')} that the gallery lacks: {names}")
     if not asked:
         raise ValueError("there are no queries: a label needs two images, or images in --queries too")
 
-    index = Index([])
-    with bar("building") as report:
-        enrol(index, source, members, rank, threads, report)
+    scores = {}
+    if not (find or color):
+        index = Index([])
+        with bar("building") as report:
+            enrol(index, source, members, rank, threads, report)
+        scores["l1"] = Score(lambda query: index.nearest(query, threads=threads))
+        scores["l2"] = Score(L2Scan(index).nearest)
     report_skipped(source)
     if query_source is not source:
         report_skipped(query_source)
-    say(f"Gallery: {summary(members, source.shape)}. Queries: {sum(map(len, asked.values())):,}")
-    scores = {"l1": Score(lambda query: index.nearest(query, threads=threads)), "l2": Score(L2Scan(index).nearest)}
+    contents = summary(members, source.shape) if scores else counted(sum(map(len, members.values())), "image")
+    say(f"Gallery: {contents}. Queries: {sum(map(len, asked.values())):,}")
     if Method.cauchy in (method or ()):
         index.build_sketch(dim, trials, seed, candidates=candidates, threads=threads)
         scores["cauchy"] = Score(lambda query: index.nearest(query, method="cauchy", threads=threads))
@@ -167,6 +175,9 @@ def evaluate(
     rng = np.random.default_rng(seed)
 
     def damaged(groups: Mapping[Any, Any]) -> dict[Any, NDArray[Any]]:
+        if find or color:
+            # The recogniser reads the files itself.
+            return dict(groups)
         batches = {}
         with bar("reading") as report:
             for name, items in groups.items():
@@ -179,7 +190,7 @@ def evaluate(
 
     batches, door = damaged(asked), None
     if with_recognizer:
-        door = Door(source, members, false_accept, threads)
+        door = Door(members, Settings(find, source.shape if source.scaled else None, color, false_accept), threads)
         scores["recognizer"] = Score(door.name)
     # One method at a time: NumPy's threads keep spinning after a product, and would slow the next.
     for title in sorted(scores, key=lambda title: title == "l2"):

@@ -4,15 +4,17 @@ import re
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import typer
 
+from .._recognizer import Recognizer
 from .._results import Recognition
 from . import _options as options
 from ._opening import open_gallery
 from ._output import Table, bar, print_csv, print_json, say, show_number
-from ._query_files import QueryFiles
+from ._query_files import Query, QueryFiles
 
 # The labels whose distances a picture shows, at least.
 _PICTURED = 5
@@ -22,6 +24,9 @@ def identify(
     index_path: options.AnyIndex,
     queries: options.Queries,
     k: Annotated[int, typer.Option("-k", min=1, metavar="N", help="Show this many of the closest labels.")] = 1,
+    every: Annotated[
+        bool, typer.Option("--all", help="Name every face in each photograph, not just the largest.")
+    ] = False,
     as_json: options.Json = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a table for a spreadsheet.")] = False,
     explain: Annotated[
@@ -39,6 +44,7 @@ def identify(
     \b
     Examples:
       l1query identify people.l1q visitor.jpg
+      l1query identify people.l1q party.jpg --all
       l1query identify people.l1q today/ -k 3 --json
       l1query identify people.l1q today/ --csv > visits.csv
       l1query identify people.l1q visitor.jpg --explain why/
@@ -50,35 +56,26 @@ def identify(
     with open_gallery(index_path, scheduler, threads) as index:
         if not len(index):
             raise ValueError(f"{index_path}: the index has no labels to identify anyone by. Add one first")
-        files = QueryFiles.of(index, queries, exclude)
+        has_boxes = isinstance(index, Recognizer) and index.find is not None
+        if every and not has_boxes:
+            raise ValueError(f"--all needs a detector, and {index_path} has none: build it with --find faces")
+        files = QueryFiles.of(index, queries, exclude, every)
         if explain:
             explain.mkdir(parents=True, exist_ok=True)
         k = min(k, len(index))
-        table = Table("query", "label", "distance", "gap", *["runners-up"][: k - 1], numeric=["distance", "gap"])
-        answered = 0
-        if as_csv:
-            others = [f"{column}_{place}" for place in range(2, k + 1) for column in ("label", "distance")]
-            print_csv([["query", "label", "known", "closest", "distance", "gap", "misfit", *others]])
+        printer, answered = _Printer("json" if as_json else "csv" if as_csv else "table", k, has_boxes), 0
         # Rows that appear on the terminal show the progress themselves, and a bar would tear them.
         with nullcontext() if sys.stdout.isatty() else bar("identifying") as report:
             for begun, batch in files.batches(threads):
-                wanted = max(k, _PICTURED if explain else 1)
-                everyone = index.recognize([query.values for query in batch], wanted, threads=threads)
-                rows = []
-                for at, query in enumerate(batch):
-                    who, answered = everyone[at], answered + 1
-                    record = _record(query.name, who, k)
-                    if explain:
-                        record["picture"] = str(path := explain / _picture_name(answered, query.name))
-                        plot.explanation(index, query.values, who, title=query.name).savefig(path)
-                    if as_json:
-                        print_json(record)
-                    elif as_csv:
-                        print_csv([_csv_row(query.name, who, k)])
-                    else:
-                        rows.append(_row(query.name, who, k))
-                table.print(rows)
-                sys.stdout.flush()
+                answers = _answers(index, batch, max(k, _PICTURED if explain else 1), every, threads)
+                for query, who in zip(batch, answers, strict=True):
+                    answered += 1
+                    picture = explain and explain / _picture_name(answered, query.name)
+                    if picture:
+                        plot.explanation(index, query.values, who, title=query.name).savefig(picture)
+                    for face in who if np.ndim(who.labels) else [who]:
+                        printer.add(query.name, face, picture)
+                printer.flush()
                 if report:
                     report(begun, len(files.files) + 1)
     if explain and answered:
@@ -87,33 +84,57 @@ def identify(
         raise typer.Exit(1)
 
 
-def _runners_up(who: Recognition, k: int) -> list[tuple[object, float]]:
-    return list(zip(who.runners_up.labels.tolist(), who.runners_up.distances.tolist(), strict=True))[: k - 1]
+def _answers(index: Any, batch: list[Query], k: int, every: bool, threads: int | None) -> list[Recognition]:
+    """For each query, one result, or a batch of them if it has faces and `every` one is wanted."""
+    if not every:
+        return list(index.recognize([query.values for query in batch], k, threads=threads))
+    faces = [index.recognize_all(query.values, k, threads=threads) for query in batch]
+    return [who if len(who) else index.recognize(query.values, k) for query, who in zip(batch, faces, strict=True)]
 
 
-def _record(name: str, who: Recognition, k: int) -> dict[str, object]:
-    return {
-        "query": name,
-        "label": who.labels,
-        "distance": who.distances,
-        "gap": who.gaps,
-        "misfit": who.misfits,
-        "known": who.known,
-        "kept": round(float(who.masks.mean()), 3),
-        "runners_up": [{"label": label, "distance": distance} for label, distance in _runners_up(who, k)],
-    }
+class _Printer:
+    """A line for each result, in one of three forms."""
 
+    def __init__(self, form: Literal["table", "csv", "json"], k: int, has_boxes: bool) -> None:
+        self._form, self._k, self._has_boxes = form, k, has_boxes
+        headings = ["query", "label", "distance", "gap", *["box"][:has_boxes], *["runners-up"][: k - 1]]
+        self._table = Table(*headings, numeric=["distance", "gap"])
+        self._rows: list[list[object]] = []
+        if form == "csv":
+            others = [f"{column}_{place}" for place in range(2, k + 1) for column in ("label", "distance")]
+            box = ["left", "top", "width", "height"] if has_boxes else []
+            print_csv([["query", "label", "known", "closest", "distance", "gap", "misfit", *box, *others]])
 
-def _csv_row(name: str, who: Recognition, k: int) -> list[object]:
-    """A stranger's label is empty, so that a guess is not counted as a visit."""
-    others = [cell for runner_up in _runners_up(who, k) for cell in runner_up]
-    return [name, who.labels if who.known else "", who.known, who.labels, who.distances, who.gaps, who.misfits, *others]
+    def add(self, name: str, who: Recognition, picture: Path | None) -> None:
+        box = who.boxes.tolist() if self._has_boxes and who.boxes is not None else []
+        is_found = not box or box[2] > 0
+        others = list(zip(who.runners_up.labels.tolist(), who.runners_up.distances.tolist(), strict=True))
+        others = others[: self._k - 1 if is_found else 0]
+        if self._form == "json":
+            record = {"query": name, "label": who.labels if is_found else None, "distance": who.distances}
+            record |= {"gap": who.gaps, "misfit": who.misfits, "known": who.known}
+            record["kept"] = round(float(who.masks.mean()), 3)
+            record["runners_up"] = [{"label": label, "distance": distance} for label, distance in others]
+            print_json(record | ({"box": box} if box else {}) | ({"picture": str(picture)} if picture else {}))
+        elif self._form == "csv":
+            # A stranger's label is empty, so that a guess is not counted as a visit.
+            labels = [who.labels if who.known else "", who.known, who.labels if is_found else ""]
+            cells = [cell for other in others for cell in other] or [""] * (2 * self._k - 2)
+            print_csv([[name, *labels, who.distances, who.gaps, who.misfits, *box, *cells]])
+        elif is_found:
+            verdict = who.labels if who.known else f"unknown (closest: {who.labels})"
+            listed = ", ".join(f"{label} ({show_number(distance)})" for label, distance in others)
+            place = ["{2}x{3} at {0},{1}".format(*box)] if box else []
+            self._rows.append(
+                [name, verdict, show_number(who.distances), f"{who.gaps:.2f}", *place, *[listed][: self._k - 1]]
+            )
+        else:
+            self._rows.append([name, "unknown (no face found)", "", "", "", *[""][: self._k - 1]])
 
-
-def _row(name: str, who: Recognition, k: int) -> list[object]:
-    verdict = who.labels if who.known else f"unknown (closest: {who.labels})"
-    others = ", ".join(f"{label} ({show_number(distance)})" for label, distance in _runners_up(who, k))
-    return [name, verdict, show_number(who.distances), f"{who.gaps:.2f}", *[others][: k - 1]]
+    def flush(self) -> None:
+        self._table.print(self._rows)
+        self._rows = []
+        sys.stdout.flush()
 
 
 def _picture_name(number: int, query: str) -> str:

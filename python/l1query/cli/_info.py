@@ -35,6 +35,9 @@ def info(index_path: options.AnyIndex, as_json: options.Json = False, scheduler:
         facts |= {"ranks": index.ranks.tolist(), **(storage := index.storage)}
         lines["rank"] = show_ranks(index) if labels else "none"
         lines |= {name: _show_storage(value) for name, value in storage.items()}
+        if isinstance(gallery, Recognizer):
+            facts["find"], lines["find"] = gallery.find, str(gallery.find or "none")
+            lines["colour"] = "compared" if gallery.color else "left out"
         facts["kind"] = lines["kind"] = "recogniser" if report else "plain index"
     if as_json:
         print_json(facts | (asdict(report) if report else {}))

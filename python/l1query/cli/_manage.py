@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from .. import _enrolment
-from .._errors import SetAsideWarning
+from .._errors import ConfusionWarning, SetAsideWarning
 from .._folders import composed
 from .._index import Index
 from .._recognizer import Recognizer
@@ -73,6 +73,7 @@ def add(
                 raise ValueError("--rank is for adding one folder or array to a plain index")
             sources, labels = gather_sources(images, people, name, exclude, label)
             with bar("adding") as report, warnings.catch_warnings(action="ignore", category=SetAsideWarning):
+                warnings.simplefilter("ignore", ConfusionWarning)
                 notes = people.add(sources, _own_labels(people, labels), threads=threads, progress=report)
             added = f"{counted(len(sources), 'image')} with {counted(len(set(labels)), 'label')}"
     tell_state(people, notes or ())

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -20,7 +20,7 @@ def expanded(paths: list[Path]) -> list[Path]:
     return paths
 
 
-def _with_suffix(path: Path | None) -> Path | None:
+def with_suffix(path: Path | None) -> Path | None:
     """The name that Matplotlib will write, which adds a suffix where there is none."""
     if path is None or os.path.splitext(path)[1][1:]:
         return path
@@ -57,6 +57,10 @@ LabelPattern = Annotated[
         help="Search each file's name for its label: group 1 if there is one, else the whole match.",
     ),
 ]
+Find = Annotated[
+    Literal["faces"] | None, typer.Option(help="Find the faces in whole photographs. Without it, images are crops.")
+]
+Color = Annotated[bool, typer.Option("--color", help="Compare colours too, for objects that differ in colour.")]
 Threads = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads to use. By default, every core.")]
 Scheduler = Annotated[
     str | None,
@@ -65,7 +69,7 @@ Scheduler = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 Plot = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", callback=_with_suffix, help="Also draw the result, as .png, .svg or .pdf."),
+    typer.Option(metavar="FILE", callback=with_suffix, help="Also draw the result, as .png, .svg or .pdf."),
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for whatever is random.")]
 
@@ -87,3 +91,12 @@ def check_output(path: Path) -> None:
     """Fail now, not after the work, if there is nowhere to write `path`."""
     if not path.absolute().parent.is_dir():
         raise ValueError(f"{path}: its folder does not exist")
+
+
+def check_picture(path: Path) -> None:
+    """The same for a picture, which also needs a format that Matplotlib has."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    check_output(path)
+    if path.is_dir() or path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise ValueError(f"{path}: a picture must be a file that ends in .png, .svg or .pdf")

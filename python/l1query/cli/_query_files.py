@@ -50,10 +50,12 @@ class QueryFiles:
                 self._fail(ValueError(f"{path}: no images found"))
 
     @staticmethod
-    def of(gallery: Searchable | Recognizer, paths: Sequence[Path], exclude: list[str] | None) -> "QueryFiles":
-        """The queries as `gallery` takes them."""
+    def of(
+        gallery: Searchable | Recognizer, paths: Sequence[Path], exclude: list[str] | None, every: bool = False
+    ) -> "QueryFiles":
+        """The queries as `gallery` takes them, with `every` face or the largest."""
         if isinstance(gallery, Recognizer):
-            return _Photographs(paths, gallery, exclude)
+            return _Photographs(paths, gallery, exclude, every)
         return QueryFiles(paths, gallery.shape or (), gallery.scaled, exclude)
 
     def all(self, threads: int | None) -> list[Any]:
@@ -122,15 +124,15 @@ class QueryFiles:
 class _Photographs(QueryFiles):
     """A recogniser takes pictures of any size."""
 
-    def __init__(self, paths: Sequence[Path], people: Recognizer, exclude: list[str] | None) -> None:
+    def __init__(self, paths: Sequence[Path], people: Recognizer, exclude: list[str] | None, every: bool) -> None:
         super().__init__(paths, people.shape, people.scaled, exclude)
-        self._people = people
+        self._people, self._every = people, every
 
     def _read(self, path: Path) -> Source:
-        return read_source(self._people, source_of(path))
+        return read_source(self._people, source_of(path), self._every)
 
     def _split(self, array: NDArray[Any], name: str) -> Iterable[Query]:
         return [Query(source.name, source) for source in as_sources(array, name)[0]]
 
     def _checked(self, query: Query) -> Query:
-        return Query(query.name, read_source(self._people, query.values))
+        return Query(query.name, read_source(self._people, query.values, self._every))

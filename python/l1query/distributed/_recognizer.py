@@ -3,67 +3,70 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from distributed import Client
 
 from .. import _core, _storage
 from .._executor import Call
-from .._images import Size
-from .._progress import Progress, part_of, reporter
-from .._recognizer import Described, Recognizer, Source, enrolled
-from .._results import Recognition, Stats
+from .._progress import Progress, reporter
+from .._recognizer import Described, Find, Recognizer, Settings, Source, enrolled
 from .._storage import StrPath
 from ._manifest import ROSTER, Manifest
 from ._replacing import Draft, check_count, replacing
-from ._sharded import ShardedIndex
 
-# The images that one task reads, and the descriptions that the client holds at a time.
+# The images that one task reads, and the crops that one names.
 _READ_TOGETHER = 64
-_ASKED_TOGETHER = 2048
+_NAMED_TOGETHER = 512
 
 
 class _OnCluster(Described):
-    """It has the shards search for as long as they hold its subspaces. The answers are the same either way."""
+    """The workers name the crops for as long as the folder holds its files. The answers are the same either way.
 
-    def __init__(self, core: _core.Recognizer, scaled: bool, shards: ShardedIndex) -> None:
-        super().__init__(core, scaled)
-        self._stored, self._shards = core, shards
+    Each takes some of the crops and maps all the shards: an image reads little of the labels that it does not show.
+    """
 
-    def recognize(self, crops: list[_core.Crop], k: int, among: list[Any] | None, call: Call) -> Recognition:
-        core = self.core
-        # This also checks the arguments.
-        nobody = super().recognize([], k, among, Call(call.threads, None))
-        if core is self._stored and crops:
-            # Another writer may have replaced the folder's shards. This process still has the old ones mapped.
+    def __init__(self, core: _core.Recognizer, scaled: bool, find: Find, files: list[str], client: Client) -> None:
+        super().__init__(core, scaled, find)
+        self._stored, self._files, self._client = core, files, client
+
+    def named(self, crops: list[_core.Crop], k: int, among: list[Any] | None, call: Call) -> dict[str, Any]:
+        if self.core is self._stored and crops:
+            # This checks the arguments here, where the error is clearer.
+            super().named([], k, among, Call(call.threads, None))
+            # Another writer may have replaced the folder's files. This process still has the old ones mapped.
             with suppress(FileNotFoundError):
-                return self._asked(core, crops, k, among, call)
-        return super().recognize(crops, k, among, call) if crops else nobody
+                return self._asked(crops, k, among, call)
+        return super().named(crops, k, among, call)
 
-    def _asked(
-        self, core: _core.Recognizer, crops: list[_core.Crop], k: int, among: list[Any] | None, call: Call
-    ) -> Recognition:
+    def _asked(self, crops: list[_core.Crop], k: int, among: list[Any] | None, call: Call) -> dict[str, Any]:
+        groups = [crops[start : start + _NAMED_TOGETHER] for start in range(0, len(crops), _NAMED_TOGETHER)]
         parts, report = [], reporter(call.progress)
-        for start in range(0, len(crops), _ASKED_TOGETHER):
-            descriptions = np.array([core.describe(crop) for crop in crops[start : start + _ASKED_TOGETHER]])
-            progress = part_of(report, start, len(descriptions), len(crops))
-            parts.append(self._shards.search(descriptions, max(k, 2), among=among, progress=progress))
-        labels, distances = (
-            np.concatenate([getattr(part, name) for part in parts]) for name in ("labels", "distances")
-        )
-        found = replace(parts[0], labels=labels, distances=distances)
-        who = self.presented(core.recognize(crops, k, among, found, Call(call.threads, None)))
-        stats = Stats(sum(part.stats.bounds for part in parts), sum(part.stats.regressions for part in parts))
-        return replace(who, runners_up=replace(who.runners_up, stats=stats))
+        for task in [self._client.submit(_named, self._files, group, k, among, pure=False) for group in groups]:
+            parts.append(task.result())
+            if report:
+                report(len(parts), len(groups))
+        return cast(dict[str, Any], _joined(parts))
+
+
+def _named(files: list[str], crops: list[_core.Crop], k: int, among: list[Any] | None) -> dict[str, Any]:
+    core: _core.Recognizer = _core.Recognizer.join(files[0], files[1:], True)["recognizer"]
+    return core.recognize(crops, k, among, Call(1, None))
+
+
+def _joined(parts: list[Any]) -> Any:
+    """One record of arrays and counts from several."""
+    if isinstance(parts[0], dict):
+        return {name: _joined([part[name] for part in parts]) for name in parts[0]}
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else sum(parts)
 
 
 class ShardedRecognizer(Recognizer):
     """A `Recognizer` that is stored as a folder of shards. It gives the same answers, and has the same calls.
 
-    With a `client`, the workers search the shards. Changes and calibration are worked out in this process.
+    With a `client`, the workers share out the images to be named. Changes are worked out in this process.
     """
 
     __module__ = "l1query.distributed"
@@ -71,7 +74,15 @@ class ShardedRecognizer(Recognizer):
     """The number of shards that `save` and `edit` write."""
 
     @classmethod
-    def load(cls, path: StrPath, mmap: bool = True, *, client: Client | None = None, progress: Progress = None) -> Self:
+    def load(
+        cls,
+        path: StrPath,
+        mmap: bool = True,
+        *,
+        find: Find = None,
+        client: Client | None = None,
+        progress: Progress = None,
+    ) -> Self:
         """Open the folder `path`. With `mmap`, each part is read and checked when it is needed."""
         folder = Path(os.path.abspath(path))
         while True:
@@ -81,9 +92,9 @@ class ShardedRecognizer(Recognizer):
             roster, *shards = (str(folder / name) for name in manifest.shards)
             try:
                 joined = _core.Recognizer.join(roster, shards, bool(mmap))
-                parts = joined["recognizer"], joined["scaled"]
+                parts = joined["recognizer"], joined["scaled"], find
                 people = cls._holding(
-                    Described(*parts) if client is None else _OnCluster(*parts, ShardedIndex(shards, client))
+                    Described(*parts) if client is None else _OnCluster(*parts, [roster, *shards], client)
                 )
                 break
             except FileNotFoundError:
@@ -103,10 +114,10 @@ class ShardedRecognizer(Recognizer):
 
     @classmethod
     @contextmanager
-    def edit(cls, path: StrPath, *, progress: Progress = None) -> Iterator[Self]:
+    def edit(cls, path: StrPath, *, find: Find = None, progress: Progress = None) -> Iterator[Self]:
         """Read, change and save the folder `path` as one step, while other writers wait."""
         with replacing(Path(path), overwrite=True) as draft:
-            people = cls.load(path, _storage.can_replace_while_mapped())
+            people = cls.load(path, _storage.can_replace_while_mapped(), find=find)
             yield people
             people._write(draft, progress)
 
@@ -125,8 +136,7 @@ class ShardedRecognizer(Recognizer):
 def write_recognizer_shards(
     sources: list[Source],
     labels: list[Any],
-    size: Size | None,
-    false_accept: float,
+    settings: Settings,
     call: Call,
     output: Path,
     count: int,
@@ -144,11 +154,11 @@ def write_recognizer_shards(
 
     check_count(count, len(set(labels)))
     with replacing(output, overwrite) as draft:
-        people = enrolled(ShardedRecognizer, sources, labels, size, false_accept, call, read)
+        people = enrolled(ShardedRecognizer, sources, labels, settings, call, one_size=True, read=read)
         people.shards = count
         people._write(draft, None)
     return people
 
 
 def _read(empty: Described, sources: list[Source], folder: str) -> list[Source]:
-    return [Source(name, empty.read(Source(name, Path(folder, path)))) for name, path in sources]
+    return [Source(name, empty.read(Source(name, Path(folder, path)), every=True)) for name, path in sources]

@@ -1,0 +1,131 @@
+"""Misaligned queries and galleries, colour, and defects."""
+
+import numpy as np
+import pytest
+from l1query import ConfusionWarning, Recognizer
+from l1query._synthetic import misaligned, texture
+
+SHAPE = (48, 48)
+
+
+def lit(patterns, count, rng):
+    """Each pattern under `count` smooth lights, and the labels."""
+    lights = [[0.3 + texture(SHAPE, rng, 2.5) for _ in range(count)] for _ in patterns]
+    images = 120 * (0.2 + patterns[:, np.newaxis]) * lights + rng.normal(0, 1, (len(patterns), count, *SHAPE))
+    return images.reshape(-1, *SHAPE), np.repeat(np.arange(len(patterns)), count)
+
+
+def patterns_of(kind, count=44):
+    """Like faces, which share most of their look, or like objects, which share nothing."""
+    rng = np.random.default_rng(3)
+    own = np.array([texture(SHAPE, rng, 1.3) for _ in range(count)])
+    features = np.kron(rng.random((6, 6)) > 0.5, np.ones((8, 8)))
+    return 0.7 * own + 0.3 * features if kind == "faces" else own
+
+
+def right(people, images, labels):
+    who = people.recognize(images)
+    return np.mean(who.known & (who.labels == labels))
+
+
+@pytest.fixture(scope="module", params=["faces", "objects"])
+def patterns(request):
+    return patterns_of(request.param)
+
+
+@pytest.fixture(scope="module")
+def people(patterns):
+    return Recognizer.from_images(*lit(patterns[:36], 3, np.random.default_rng(0)))
+
+
+def test_misaligned_members_are_known_and_strangers_are_not(people, patterns, rng):
+    images, labels = lit(patterns[:36], 2, rng)
+    queries = misaligned(images, 0.1, rng)
+    unmoved = people.index.nearest([people.describe(query) for query in queries])
+    assert right(people, queries, labels) >= 0.85
+    assert np.mean(unmoved == labels) < 0.6
+    assert people.recognize(misaligned(lit(patterns[36:], 10, rng)[0], 0.1, rng)).known.mean() <= 0.06
+
+
+def test_it_aligns_through_a_cover(people, patterns, rng):
+    images, labels = lit(patterns[:36], 1, rng)
+    images[:, 34:] = 100 * texture((14, 48), rng)
+    assert np.mean(people.recognize(misaligned(images, 0.05, rng)).labels == labels) >= 0.9
+
+
+def test_the_shortlist_gives_the_label_that_aligning_to_all_does(people, patterns, rng):
+    queries = misaligned(lit(patterns[:36], 1, rng)[0], 0.05, rng)
+    assert np.mean(people.recognize(queries).labels == people.recognize(queries, k=36).labels) >= 0.97
+
+
+def test_the_aligned_crop_is_the_image_before_it_moved(people, patterns, rng):
+    image = lit(patterns[5:6], 1, rng)[0][0]
+    compared = people.compare(np.roll(image, (3, -4), (0, 1)), 5)
+    assert (compared.inside[:45, 4:].mean(), compared.inside[47].any(), compared.inside[:, :2].any()) == (
+        1,
+        False,
+        False,
+    )
+    assert np.abs(compared.aligned - image / image.mean())[2:43, 6:46].mean() < 0.04
+
+
+def test_an_answer_depends_on_no_batch_thread_or_instruction_set(people, patterns, rng, every_simd_level):
+    images, labels = lit(patterns[:6], 1, rng)
+    queries = misaligned(images, 0.05, rng)
+    who = people.recognize(queries)
+    assert who.labels.tolist() == labels.tolist()
+    assert who.misfits.tolist() == [people.recognize(query, threads=1).misfits for query in queries]
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_a_misaligned_gallery_is_aligned(rng, count):
+    patterns = patterns_of("faces", 16)
+    images, labels = lit(patterns, count, rng)
+    people = Recognizer.from_images(moved := misaligned(images, 0.08, rng), labels)
+    crops = np.concatenate([people.crops(label) for label in people.labels])
+
+    def agreement(crops):
+        edges = np.diff(np.log(crops[:, 8:-8, 8:-8]), axis=1).reshape(len(crops), -1)
+        pairs = np.triu((labels == labels[:, np.newaxis]) | (count == 1), 1)
+        return np.corrcoef(edges)[pairs].mean()
+
+    assert agreement(crops) > 0.6 * agreement(images) > 3 * agreement(moved)
+    assert right(people, *lit(patterns, 2, rng)) >= 0.9
+
+
+def test_an_aligned_gallery_stays_and_a_stray_image_joins_it(rng):
+    images, labels = lit(patterns_of("faces", 5), 6, rng)
+    people = Recognizer.from_images(images[1:], labels[1:])
+    people.add(np.roll(images[0], 4, axis=1), 0)
+    expected = images / images.mean(axis=(1, 2), keepdims=True)
+    np.testing.assert_allclose(people.crops(0)[:5], expected[1:6], rtol=1e-5)
+    assert np.abs(people.crops(0)[5] - expected[0])[:, 2:42].mean() < 0.03
+
+
+def test_with_one_label_the_errors_are_a_map_of_defects(rng):
+    images = lit(patterns_of("objects", 1), 6, rng)[0]
+    part, defective = Recognizer.from_images(images[:5], "part"), images[5].copy()
+    defective[10:14, 28:38] = 5
+    errors = part.compare(np.roll(defective, (2, 3), (0, 1)), "part").errors
+    row, column = np.unravel_index(errors[:44, :44].argmax(), (44, 44))
+    assert (8 <= row < 16, 26 <= column < 40) == (True, True)
+    assert errors[8:16, 26:40].mean() > 2 * np.median(errors)
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_parts_that_differ_only_in_colour(rng, tmp_path):
+    tints = np.array([[1, 0.4, 0.4], [0.4, 1, 0.4], [0.4, 0.4, 1], [1, 0.7, 0.3], [0.7, 0.7, 0.7], [1, 0.4, 1]])
+
+    def parts(count):
+        images, labels = lit(np.repeat(patterns_of("objects", 1), len(tints), axis=0), count, rng)
+        return images[..., np.newaxis] * tints[labels, np.newaxis, np.newaxis], labels
+
+    (images, labels), (queries, truth) = parts(4), parts(5)
+    with pytest.warns(ConfusionWarning, match="color=True"):
+        Recognizer.from_images(images, labels)
+    Recognizer.from_images(images[:20], labels[:20], color=True).save(tmp_path / "parts")
+    things, queries = Recognizer.load(tmp_path / "parts"), misaligned(queries, 0.05, rng)
+    assert (things.color, things.report.set_aside, things.crops(0).shape) == (True, (), (4, *SHAPE, 3))
+    assert right(things, queries[:25], truth[:25]) == 1
+    assert not things.recognize(queries[25:]).known.any()
+    assert things.recognize(queries[20, ..., 0]).labels == 4
