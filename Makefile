@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 FLOORS := $(VENV)/floors
+DLIB := $(VENV)/dlib
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src -name '*.rs')
 FLOORS_SKIPPED := docs files processes real_data search stateful
 # PyO3 is built again whenever it sees another interpreter.
@@ -45,8 +46,8 @@ workflow-check:
 wheel-check: $(VENV)/.pip
 	$(BIN)/python .ci/check_install.py $(or $(SOURCE),wheel)
 
-bench: $(VENV)/.installed $(VENV)/.group-bench
-	$(MEASURE) -m benches $(SECTIONS)
+bench: $(VENV)/.installed $(VENV)/.group-bench $(if $(shell command -v micromamba),$(DLIB)/.ready)
+	DLIB_PYTHON=$${DLIB_PYTHON:-$(abspath $(DLIB))/bin/python} $(MEASURE) -m benches $(SECTIONS)
 
 bench-kernels:
 	cargo bench
@@ -54,6 +55,7 @@ bench-kernels:
 constants: $(VENV)/.installed $(VENV)/.group-bench
 	$(MEASURE) -m benches.constants.pixels
 	$(MEASURE) -m benches.constants.recognizer
+	$(MEASURE) -m benches.constants.alignment
 
 paper: $(VENV)/.installed $(VENV)/.group-bench
 	$(MEASURE) -m benches.paper
@@ -83,4 +85,10 @@ $(FLOORS)/.ready: $(VENV)/.pip pyproject.toml .ci/floors.py
 	$(PYTHON) -m venv --clear --without-pip $(FLOORS)
 	$(BIN)/python .ci/floors.py > $(FLOORS)/requirements.txt
 	$(BIN)/python -m pip --python $(FLOORS) install --quiet -r $(FLOORS)/requirements.txt --group test
+	touch $@
+
+# PyPI has no wheel of dlib. Without micromamba, DLIB_PYTHON may name a Python that has it and its models.
+$(DLIB)/.ready: $(VENV)/.pip
+	micromamba create --quiet --yes --prefix $(abspath $(DLIB)) --channel conda-forge python=3.11 'dlib=*=cpu*' numpy pip
+	$(DLIB)/bin/python -m pip install --quiet face-recognition-models
 	touch $@

@@ -5,7 +5,7 @@ import warnings
 
 import l1query
 
-from . import cauchy, cluster, front_ends, recognition, recognizer, regression, search, storage
+from . import cauchy, cluster, front_ends, photographs, recognition, recognizer, regression, search, storage
 
 SECTIONS = {
     "regression": regression.main,
@@ -14,6 +14,7 @@ SECTIONS = {
     "storage": storage.main,
     "recognition": recognition.main,
     "recognizer": recognizer.main,
+    "photographs": photographs.main,
     "cauchy": cauchy.main,
     "front-ends": front_ends.main,
     "cluster": cluster.main,

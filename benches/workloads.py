@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import scipy.io
 from l1query import Index, load_images
-from l1query._synthetic import add_block, add_noise
+from l1query._synthetic import add_block, add_noise, misaligned
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
@@ -90,6 +90,14 @@ def ar(kind: str, which: Any = slice(None)) -> Images:
     return Images(images.reshape(-1, 55, 40), np.repeat(np.arange(len(images)), images.shape[1]))
 
 
+@cache
+def caltech() -> tuple[Images, Array]:
+    """The paths of whole photographs, and each one's place among those of its person."""
+    albums = [sorted(folder.glob("*.jpg")) for folder in sorted((data() / "caltech").iterdir()) if folder.is_dir()]
+    people = np.repeat(np.arange(len(albums)), list(map(len, albums)))
+    return Images(np.concatenate(albums), people), np.concatenate([np.arange(len(album)) for album in albums])
+
+
 def _yale_by_light(gallery_within: float, above: float, below: float = 180) -> tuple[Images, Images]:
     faces, angle = yale((48, 42)), yale_lights()[1]
     return faces[angle <= gallery_within], faces[(angle > above) & (angle <= below)]
@@ -129,6 +137,29 @@ def blocked(images: Array, share: float, seed: int = 0) -> Array:
 
 def noisy(images: Array, share: float, seed: int = 0) -> Array:
     return add_noise(images, share, np.random.default_rng(seed))
+
+
+def moved(images: Images, share: float, seed: int = 0, times: int = 1) -> Images:
+    """Each image misaligned by up to `share`, in as many ways as `times`."""
+    repeated = images[np.tile(np.arange(len(images.y)), times)]
+    return Images(misaligned(repeated.X, share, np.random.default_rng(seed)), repeated.y)
+
+
+def with_made_up_people(gallery: Images, sources: Images, labels: int) -> Images:
+    """`gallery` filled up to so many `labels`. Each new one has the brow, middle and chin of three `sources`."""
+    rng, faces = np.random.default_rng(0), np.array([sources.X[sources.y == label] for label in np.unique(sources.y)])
+    faces, count = np.concatenate([faces, faces[..., ::-1]]), labels - len(np.unique(gallery.y))
+    bands = np.array(
+        [
+            np.interp(np.linspace(0, 1, faces.shape[2]), [0.3, 0.45, 0.55, 0.7], np.eye(3)[at, [0, 1, 1, 2]])
+            for at in range(3)
+        ]
+    )
+    made = np.array([np.einsum("bh,bnhw->nhw", bands, faces[rng.choice(len(faces), 3, False)]) for _ in range(count)])
+    names = np.repeat(gallery.y.max() + 1 + np.arange(count), faces.shape[1])
+    return Images(
+        np.concatenate([gallery.X, made.reshape(-1, *faces.shape[2:]).astype(np.uint8)]), np.append(gallery.y, names)
+    )
 
 
 def gaussian(

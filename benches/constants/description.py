@@ -1,4 +1,4 @@
-"""A model of src/recognize/describe.rs, and of a label's subspaces, whose constants can be varied.
+"""A model of src/recognize/describe/, and of a label's subspaces, whose constants can be varied.
 
 It needs only NumPy. tests/test_description.py holds the description to that of the core.
 """
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Parts = tuple[Array, Array]
-"""The fine channels (N, 10, H/2, W/2) and the coarse ones (N, 8, H/4, W/4)."""
+"""The fine channels (N, 8, H/2, W/2) and the coarse ones (N, 8, H/4, W/4)."""
 
 AREA, AREA_SLACK, SHORTEST_SIDE = 2304, 0.15, 16
 STEPS = FINE_STEP, COARSE_STEP = 2, 4
@@ -64,16 +64,17 @@ class Description:
         size = np.sqrt(blur((yy * yy + xx * xx + 2 * xy * xy) / 3, self.window) + self.curve_floor**2)
         yy, xx, xy = yy / size, xx / size, xy / size
         curves, middle = np.stack([yy, xx, math.sqrt(2) * xy], 1), (yy + xx) / 2
-        signed = blur(np.maximum(np.concatenate([curves, -curves], 1), 0), self.fine_pool, FINE_STEP)
-        lines = blur(np.abs(np.stack([yy, xx, middle + xy, middle - xy], 1)), self.fine_pool, FINE_STEP)
-        return np.concatenate([signed**self.curve_power, self.line_weight * (lines - lines.mean(1, keepdims=True))], 1)
+        signed = pooled(np.maximum(np.concatenate([curves, -curves], 1), 0), self.fine_pool, FINE_STEP)
+        lines = np.abs(np.stack([yy, middle + xy], 1)) - np.abs(np.stack([xx, middle - xy], 1))
+        lines = self.line_weight * pooled(lines, self.fine_pool, FINE_STEP)
+        return np.concatenate([signed**self.curve_power, lines], 1)
 
     def _coarse(self, y: Array, x: Array) -> Array:
         size = np.sqrt(blur((y * y + x * x) / 2, self.window) + self.slope_floor**2)
         slopes = np.stack([y, x, (y + x) / math.sqrt(2), (y - x) / math.sqrt(2)], 1) / size[:, None]
         least = self.sharpening * np.abs(slopes).max(1, keepdims=True)
         sharp = np.maximum(np.concatenate([slopes, -slopes], 1) - least, 0)
-        return self.slope_weight * blur(sharp, self.coarse_pool, COARSE_STEP)
+        return self.slope_weight * pooled(sharp, self.coarse_pool, COARSE_STEP)
 
 
 CURRENT = Description()
@@ -144,6 +145,26 @@ def blur(pictures: Array, sigma: float, step: int = 1) -> Array:
     height, width = pictures.shape[-2:]
     across = pictures.reshape(-1, width) @ _gaussian(width, sigma, step).T
     return np.asarray(_gaussian(height, sigma, step) @ across.reshape(*pictures.shape[:-1], -1))
+
+
+def pooled(pictures: Array, sigma: float, step: int) -> Array:
+    """About that blur, as the core makes it: a layer at half the `step`, which a quadratic B-spline then reads."""
+    down, across = (_pooling(length, sigma, step) for length in pictures.shape[-2:])
+    return np.asarray(down @ (pictures @ across.T))
+
+
+@cache
+def _pooling(length: int, sigma: float, step: int) -> Array:
+    half = step // 2
+    layer = _gaussian(length, math.sqrt(sigma**2 - (half / 2) ** 2), half)
+    places = np.clip(
+        (np.arange((length - 1) % step // 2, length, step) - (length - 1) % half // 2) / half, 0, len(layer) - 1
+    )
+    nearest = np.rint(places).astype(int)
+    past = (places - nearest)[:, None]
+    weights = (0.5 - past) ** 2 / 2, 0.75 - past**2, (0.5 + past) ** 2 / 2
+    rows = (weight * layer[np.clip(nearest + tap, 0, len(layer) - 1)] for tap, weight in enumerate(weights, -1))
+    return np.asarray(sum(rows), np.float32)
 
 
 @cache

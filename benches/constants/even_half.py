@@ -1,10 +1,11 @@
 """The people and objects at even positions, which the recogniser's constants are set on, and their misfits."""
 
+import warnings
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
-from l1query import Index
+from l1query import Index, Recognizer
 from l1query._synthetic import render_objects
 
 from .. import workloads
@@ -64,10 +65,19 @@ class Gallery:
     def __init__(self, images: Images) -> None:
         self.labels, self._parts = images.y, CURRENT.parts(crop(images.X))
         self.index = Index([_subspace(self._parts, images.y == label) for label in np.unique(images.y)], threads=1)
+        self._images = images
+
+    @cached_property
+    def _people(self) -> Recognizer:
+        with warnings.catch_warnings(action="ignore"):
+            return Recognizer.from_images(self._images.X, self.labels, size=crop(self._images.X[:1]).shape[1:])
 
     def misfits(self, images: Array) -> Array:
-        """(images, labels)."""
-        return self.index.distances(CURRENT.queries(crop(images)), threads=1)
+        """(images, labels), from the core, which aligns each image to each label."""
+        who, misfits = self._people.recognize(list(images), len(self.index)), np.ones((len(images), len(self.index)))
+        labels = np.column_stack([who.labels, who.runners_up.labels])
+        np.put_along_axis(misfits, labels, np.column_stack([who.distances, who.runners_up.distances]), 1)
+        return misfits
 
     def own(self) -> Array:
         """Each image's misfit to the other images of its label, or NaN if there are none."""
@@ -78,8 +88,9 @@ class Gallery:
                 own[at] = Index([_subspace(self._parts, mates)], threads=1).distances(query, threads=1)[0]
         return own
 
-    def probes(self) -> "Probes":
-        others = self.index.distances(as_queries(*self._parts), threads=1)
+    def probes(self, aligned: bool = True) -> "Probes":
+        """Unless they are `aligned`, they come from the model, which sets no image aside."""
+        others = self.misfits(self._images.X) if aligned else self.index.distances(as_queries(*self._parts), threads=1)
         others[np.arange(len(others)), self.labels] = np.inf
         return Probes(self.labels, self.own(), others)
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 from l1query import Index
-from scipy.ndimage import affine_transform, gaussian_filter  # type: ignore[import-untyped]
+from l1query._synthetic import misaligned
+from scipy.ndimage import gaussian_filter  # type: ignore[import-untyped]
 
 from ..measure import row, table
 from ..workloads import Array, Images
@@ -70,15 +71,7 @@ def _other_camera(images: Array) -> Array:
 
 
 def _misaligned(images: Array) -> Array:
-    """Shifted and scaled by up to 4%, and turned by up to 4 degrees."""
-    rng, centre, moved = np.random.default_rng(0), (np.array(images.shape[1:]) - 1) / 2, []
-    for image in images.astype(np.float32):
-        down, across, growth, turn = rng.uniform(-0.04, 0.04, 4)
-        cos, sin = np.cos(np.radians(100 * turn)), np.sin(np.radians(100 * turn))
-        matrix = (1 + growth) * np.array([[cos, -sin], [sin, cos]])
-        offset = centre - matrix @ centre + image.shape[1] * np.array([down, across])
-        moved.append(affine_transform(image, matrix, offset, order=1, mode="reflect"))
-    return np.array(moved)
+    return misaligned(images, 0.04, np.random.default_rng(0))
 
 
 def _errors(description: Description, gallery: Images, queries: Images) -> float:

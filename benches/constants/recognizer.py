@@ -1,4 +1,4 @@
-"""Sets the constants of src/recognize/describe.rs and src/recognize/recognizer/constants.rs.
+"""Sets the constants of src/recognize/describe/ and src/recognize/recognizer/constants.rs.
 
 It uses only the people at even positions of each set, so that the others can test the result. Each step starts from
 the defaults of `Description`, `Outline` and `Rule`, which are the values in Rust. If a search gives another value,

@@ -80,7 +80,7 @@ def show_claims() -> None:
         counts, misfits = np.zeros((len(CLAIMS), 2), int), []
         for seed in range(2):
             filed = _misfiled(images.y, np.random.default_rng(seed))
-            probes, is_wrong = Gallery(Images(images.X, filed)).probes(), filed != images.y
+            probes, is_wrong = Gallery(Images(images.X, filed)).probes(aligned=False), filed != images.y
             first, second = two_least(probes.others)
             # A rival that holds a misfiled image of the same person has cause, and a second hearing would undo that.
             has_cause = ((filed == probes.others.argmin(1)[:, None]) & (images.y == images.y[:, None])).any(1)
