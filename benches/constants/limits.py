@@ -38,7 +38,7 @@ class Rule:
     `DOUBTFUL` are left out.
     """
 
-    prior_misfit: float = 0.48
+    prior_misfit: float = 0.47
     prior_ratio: float = 0.83
     prior_spread: float = 0.09
     lone_misfit: float = 0.51

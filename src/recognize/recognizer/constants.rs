@@ -34,7 +34,7 @@ pub const OUTLINE_MISFIT: f64 = 0.24;
 pub const OUTLINE_RATIO: f64 = 0.95;
 
 /// With no evidence, the limits on the misfit, and on its ratio to the runner-up's, that let in `PRIOR_SHARE` of strangers.
-pub const PRIOR_MISFIT: f64 = 0.48;
+pub const PRIOR_MISFIT: f64 = 0.47;
 pub const PRIOR_RATIO: f64 = 0.83;
 pub const PRIOR_SHARE: f64 = 0.05;
 /// For another share, both grow by this for each normal deviate.
@@ -44,7 +44,7 @@ pub const PRIOR_SPREAD: f64 = 0.09;
 pub const LONE_MISFIT: f64 = 0.51;
 pub const LONE_PER_MIRRORED: f64 = 1.08;
 pub const LONE_PER_OWN: f64 = 1.2;
-/// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.65.
+/// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.61.
 pub const MOST_MISFIT: f64 = 0.6;
 /// The other labels at which a gallery's evidence for a looser limit weighs as much as the prior. A stranger who
 /// resembles a member is invisible to a small gallery.
