@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from l1query import ConfusionWarning, Recognizer
 from l1query._synthetic import misaligned, texture
+from PIL import Image, ImageDraw
 
 SHAPE = (48, 48)
 
@@ -129,3 +130,51 @@ def test_parts_that_differ_only_in_colour(rng, tmp_path):
     assert right(things, queries[:25], truth[:25]) == 1
     assert not things.recognize(queries[25:]).known.any()
     assert things.recognize(queries[20, ..., 0]).labels == 4
+
+
+def drawn(rng, count, sides, colour=(220, 40, 40)):
+    """Views of a plate with a hole in its middle. With many `sides` it is round."""
+    picture = Image.new("RGB", (96, 96), (70, 70, 70))
+    ImageDraw.Draw(picture).regular_polygon((47.5, 47.5, 38), sides, fill=colour)
+    ImageDraw.Draw(picture).ellipse((35, 35, 60, 60), fill=(70, 70, 70))
+    images = misaligned(np.repeat([np.asarray(picture, np.float32)], count, axis=0), 0.03, rng)
+    return images * rng.uniform(0.7, 1.1, (count, 1, 1, 1)) + rng.normal(0, 2, images.shape)
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+@pytest.mark.parametrize("count", [3, 12])
+def test_a_symmetric_part_is_known_by_one_label(rng, count):
+    part = Recognizer.from_images(drawn(rng, count, 4, (230, 230, 230)), "plate")
+    assert part.recognize(drawn(rng, 20, 4, (230, 230, 230))).known.mean() >= 0.9
+    assert not part.recognize(drawn(rng, 10, 3, (230, 230, 230))).known.any()
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_strangers_that_get_in_make_it_stricter(rng):
+    washers, nuts = (drawn(rng, 30, sides, (230, 230, 230)) for sides in (40, 10))
+    parts = Recognizer.from_images(
+        [*washers[:10], *drawn(rng, 10, 3, (230, 230, 230))], np.repeat(["washer", "wedge"], 10)
+    )
+    assert parts.recognize(nuts[20:]).known.mean() > 0.5
+    parts.calibrate(0.05, nuts[:20])
+    assert (parts.recognize(nuts[20:]).known.mean() <= 0.2, parts.recognize(washers[10:]).known.mean() > 0.8) == (
+        True,
+        True,
+    )
+    with pytest.raises(ValueError, match="just like a member"):
+        Recognizer.from_images(washers[:10], "washer").calibrate(0.05, [washers[0], washers[1]])
+
+
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_neither_colour_nor_shape_makes_up_for_the_other(rng):
+    colours = {"red": (220, 40, 40), "green": (40, 200, 40), "blue": (60, 60, 250)}
+    images = np.concatenate([drawn(rng, 5, 5, colour) for colour in colours.values()])
+    parts = Recognizer.from_images(images, np.repeat(list(colours), 5), color=True)
+    assert right(parts, drawn(rng, 10, 5), "red") == 1
+    others = [drawn(rng, 3, 5, (230, 120, 30)), drawn(rng, 3, 5, (240, 150, 160)), drawn(rng, 3, 3)]
+    assert not parts.recognize(np.concatenate(others)).known.any()
+
+
+def test_labels_of_one_image_each_that_are_alike_are_reported(rng):
+    with pytest.warns(ConfusionWarning, match="look alike.*color=True.*--find faces"):
+        Recognizer.from_images(lit(np.repeat(patterns_of("objects", 1), 3, axis=0), 1, rng)[0], [0, 1, 2])

@@ -132,6 +132,11 @@ def test_members_are_known_in_uncropped_photographs(people, caltech):
     assert np.mean(who.known[~is_member]) <= 0.06
 
 
+def test_a_second_label_lets_in_no_lookalike_whom_the_first_refused(caltech):
+    people = Recognizer.from_images([*caltech[2][:4], *caltech[12][:4]], [2] * 4 + [12] * 4, find="faces")
+    assert people.recognize(caltech[6]).known.mean() <= 0.1
+
+
 def test_a_face_is_found_however_the_photograph_comes(people, caltech, tmp_path):
     image, box = Image.open(caltech[2][9]), people.recognize(caltech[2][9]).boxes
     (exif := Image.Exif())[0x0112] = 6

@@ -171,6 +171,7 @@ class Described:
     def report(self) -> Report:
         facts = self.core.report()
         set_aside = tuple(SetAside(**note) for note in facts.pop("set_aside"))
+        facts |= {"finds": self.core.detector is not None, "misfit_limit": self.core.limits["misfit"]}
         return Report(set_aside=set_aside, confused=tuple(facts.pop("confused")), color=self.core.color, **facts)
 
     @property

@@ -17,7 +17,7 @@ _CASCADE = "haarcascade_frontalface_alt2.xml"
 # The pixels that a photograph is searched at, and the width of the smallest face there.
 _MOST_PIXELS, _SMALLEST = 800_000, 32
 # Where one face is wanted, those above this share of the shorter side are sought first, in a tenth of the time.
-_LARGE = 0.2
+_LARGE, _CLEAR = 0.2, 1.4
 # The cascade's votes for a box: the fewest for a face, enough to look no further, and enough beside any other face.
 # On the Caltech photographs a face has a median of 65, and few other boxes have over 5.
 _FEWEST, _ENOUGH, _SURE = 4, 8, 15
@@ -47,7 +47,8 @@ def find_faces(grey: NDArray[Any], size: Size, every: bool) -> NDArray[np.float6
         small = cv2.resize(np.ascontiguousarray(grey), (width, height), interpolation=cv2.INTER_AREA)
         large = max(round(_LARGE * min(height, width)), _SMALLEST)
         boxes, votes = _detected(classifier, small, _SMALLEST if every else large)
-        if not every and large > _SMALLEST and votes.max(initial=0) < _ENOUGH:
+        # A face near that size has lost the votes of smaller boxes, and so would get another box than among all.
+        if not every and large > _SMALLEST and not np.any((votes >= _ENOUGH) & (boxes[:, 2] > _CLEAR * large)):
             boxes, votes = _detected(classifier, small, _SMALLEST)
         if votes.max(initial=0) < _ENOUGH:
             more_boxes, more_votes = _second_look(classifier, small, large)

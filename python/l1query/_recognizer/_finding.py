@@ -55,7 +55,8 @@ def locate(source: Source, find: Find, color: bool, every: bool) -> Found:
     if callable(find):
         shown, size = source.read(None, None)
         with _calling:
-            boxes = find(shown)
+            # A detector may draw on what it is given.
+            boxes = find(shown.copy())
         return Found(as_levels(shown, color), size, checked_boxes(boxes, size, source.name))
     levels, size = source.read(color, _FOR_FACES)
     if levels.dtype.kind == "f" and not np.isfinite(levels).all():

@@ -137,7 +137,7 @@ class Recognizer:
 
     @property
     def threshold(self) -> float:
-        """The least gap that now counts as known. The misfit has a limit too."""
+        """The least gap that now counts as known. `report.misfit_limit` is the other limit."""
         return self._gallery.threshold
 
     @property
@@ -214,7 +214,9 @@ class Recognizer:
         """
         before = self.report.doubts()
         notes = self._add(*_labelled(images, labels, exclude), Call(threads, progress))
-        _warn(notes, [doubt for doubt in self.report.doubts() if doubt not in before])
+        # The advice at the end goes with any new doubt.
+        doubts = [doubt for doubt in self.report.doubts() if doubt not in before or doubt.startswith("If ")]
+        _warn(notes, doubts if set(doubts) - set(before) else ())
         return notes
 
     def remove(self, labels: Labels, *, threads: int | None = None, progress: Progress = None) -> None:
@@ -366,7 +368,7 @@ def _labelled(images: Any, labels: Labels | None, exclude: Globs) -> tuple[list[
     if labels is None:
         raise ValueError("labels is needed, unless images is a folder with a subfolder for each label")
     names = sample_labels(images, labels, ("images", "labels"))
-    names *= len(sources) if isinstance(labels, str | int | np.integer) else 1
+    names *= len(sources) if isinstance(labels, str | int | float | np.number) else 1
     if len(names) != len(sources):
         raise ValueError(
             f"there are {counted(len(sources), 'image')} and {counted(len(names), 'label')}: give one each"

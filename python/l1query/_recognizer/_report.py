@@ -54,6 +54,10 @@ class Report:
     """Pairs of labels that it cannot tell apart, as one person under two names."""
     color: bool = False
     """Whether it compares colours."""
+    finds: bool = False
+    """Whether it has a detector."""
+    misfit_limit: float | None = None
+    """An image is known only if its misfit is below this. Its gap has to reach the threshold too."""
 
     def expectations(self) -> list[str]:
         """A sentence on strangers, and one on members."""
@@ -67,12 +71,17 @@ class Report:
         ]
 
     def doubts(self) -> list[str]:
-        """A sentence on each pair of labels that it confuses, and one on colour if that may be why."""
-        lines = [f"{a!r} and {b!r} look alike, so neither may be known. Are they one?" for a, b in self.confused]
-        copied = any(note.reason == "duplicate" and note.other != note.label for note in self.set_aside)
-        if (lines or copied) and not self.color:
-            lines.append("Colour is left out. For labels that differ only in that, build with color=True or --color")
-        return lines
+        """A sentence on each pair of labels that it confuses, and last one on the options that may be missing."""
+        lines = [
+            f"{a!r} and {b!r} look alike, so they may be mixed up or not known. Are they one?" for a, b in self.confused
+        ]
+        strays = [note.reason for note in self.set_aside if note.other not in (None, note.label)]
+        options = [] if self.color else ["If labels differ only in colour, build with color=True or --color."]
+        options += (
+            [] if self.finds else ['If the images are whole photographs, build with find="faces" or --find faces.']
+        )
+        is_muddled = lines or "duplicate" in strays or len(strays) >= max(2, (self.images or 0) / 10)
+        return [*lines, " ".join(options)] if is_muddled and options else lines
 
     def sentences(self) -> list[str]:
         """All that it has to say."""

@@ -35,7 +35,7 @@ def _top(
 ) -> None:
     """Recognise faces and objects through shadows, noise and occlusion, by exact nearest-subspace search in l1.
 
-    Images must be cropped and aligned. Each command has its own --help.
+    Images are crops, or whole photographs with --find faces. Each command has its own --help.
 
     \b
     Examples:

@@ -61,10 +61,10 @@ def demo(plot: options.Plot = None, seed: options.Seed = 0) -> None:
     Table("damage", *methods, numeric=list(methods)).print(rows)
 
     if plot:
-        # For each kind of damage, views of three objects that ℓ² gets wrong.
+        # For each kind of damage, views of three objects that ℓ² gets wrong and l1query gets right.
         shown = []
         for damage in list(damaged)[1:]:
-            wrong = np.flatnonzero(~right[damage][0])
+            wrong = np.flatnonzero(~right[damage][0] & right[damage][3 if "misaligned" in damage else 2])
             firsts = wrong[np.unique(truth[wrong], return_index=True)[1]]
             judge = partial(_by_recognizer, people) if "misaligned" in damage else partial(_by_l1, index)
             shown += [(damaged[damage][at], truth[at], judge) for at in rng.permutation(firsts)[:3]]

@@ -37,6 +37,7 @@ def info(index_path: options.AnyIndex, as_json: options.Json = False, scheduler:
         lines |= {name: _show_storage(value) for name, value in storage.items()}
         if isinstance(gallery, Recognizer):
             facts["find"], lines["find"] = gallery.find, str(gallery.find or "none")
+            lines["misfit"] = f"below {gallery.report.misfit_limit:.3f}"
             lines["colour"] = "compared" if gallery.color else "left out"
         facts["kind"] = lines["kind"] = "recogniser" if report else "plain index"
     if as_json:

@@ -171,7 +171,8 @@ def calibrate(
         with bar("calibrating") as report:
             people.calibrate(share, images, threads=threads, progress=report)
     tell_state(people)
-    say(f"Calibrated {index_path}: it takes a gap of {people.threshold:.3f} to be known")
+    fit = "" if (limit := people.report.misfit_limit) is None else f" and a misfit below {limit:.3f}"
+    say(f"Calibrated {index_path}: it takes a gap of {people.threshold:.3f}{fit} to be known")
 
 
 def tune(

@@ -57,9 +57,10 @@ def explanation(
     return figure
 
 
-def _heading(who: Recognition, threshold: float) -> str:
+def _heading(who: Recognition, threshold: float, misfit_limit: float | None = None) -> str:
     verdict = short(who.labels, 40) if who.known else f"unknown, closest to {short(who.labels, 40)}"
-    return f"{verdict}   (misfit {who.misfits:.2f}, gap {who.gaps:.2f}, threshold {threshold:.2f})"
+    limit = "" if misfit_limit is None else f", limit {misfit_limit:.2f}"
+    return f"{verdict}   (misfit {who.misfits:.2f}{limit}; gap {who.gaps:.2f}, threshold {threshold:.2f})"
 
 
 def _draw_distances(panel: Axes, who: Recognition) -> None:
@@ -82,7 +83,7 @@ def _of_photograph(people: Recognizer, source: Source, faces: list[Recognition])
         if len(faces) > 1:
             panels[0].set_ylabel(f"face {row + 1}")
     if len(faces) == 1:
-        return figure, _heading(faces[0], people.threshold)
+        return figure, _heading(faces[0], people.threshold, people.report.misfit_limit)
     known = sum(who.known for who in faces)
     return figure, f"{counted(len(faces), 'face')}, {known} known" if faces else "no face found"
 
@@ -111,7 +112,8 @@ def _draw_comparison(panels: list[Axes], people: Recognizer, source: Source, who
     white = float(np.quantile(compared.aligned, 0.995)) or 1
     aligned, given_up = as_rgb(compared.aligned, white), compared.inside & (compared.errors > _GIVEN_UP)
     aligned[~compared.inside] = to_rgb(GREY)
-    hidden = np.where(given_up[..., np.newaxis], (aligned + to_rgb(RED)) / 2, aligned)
+    grey = aligned.mean(axis=2, keepdims=True)
+    hidden = np.where(given_up[..., np.newaxis], 0.3 * grey + 0.7 * np.array(to_rgb(RED)), grey)
     pictures = {"aligned": aligned, "nearest fit": as_rgb(compared.fit, white)}
     pictures[f"hidden: {np.mean(given_up | ~compared.inside):.0%}"] = hidden
     for panel, (name, picture) in zip([*panels[:2], panels[3]], pictures.items(), strict=True):

@@ -21,9 +21,9 @@ const SLOPE_FLOOR: f32 = 0.02;
 const SLOPE_WEIGHT: f32 = 4.0;
 /// A slope or a hue counts for the directions whose cosine with its own is above this.
 const SHARPENING: f32 = 0.7;
-/// Colours less saturated than this fade out. With this weight, a strong one counts about as much as all the rest.
-const HUE_FLOOR: f32 = 0.25;
-const HUE_WEIGHT: f32 = 30.0;
+/// A hue grows with the saturation up to about this, which tells pink from red. With this weight, a strong one counts about as much as all the rest.
+const HUE_FLOOR: f32 = 1.0;
+const HUE_WEIGHT: f32 = 45.0;
 
 /// The channels of each kind: one AVX register.
 pub const CHANNELS: usize = 8;

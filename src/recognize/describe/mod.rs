@@ -169,6 +169,12 @@ impl Describer {
         self.parts[grain as usize].iter().map(|(_, places)| CHANNELS * places.grid.size.area()).sum()
     }
 
+    /// Where the hues start in a fine description, if it has them. They come last.
+    pub fn first_hue(&self) -> Option<usize> {
+        let (_, hues) = self.parts[Grain::Fine as usize].last().filter(|(source, _)| *source == Source::Hues)?;
+        Some(self.length(Grain::Fine) - CHANNELS * hues.grid.size.area())
+    }
+
     /// That of a fine description, with a row for each place.
     pub fn shape(&self) -> [usize; 2] {
         [self.length(Grain::Fine) / CHANNELS, CHANNELS]

@@ -99,13 +99,13 @@ impl Recognizer {
         self.strangers.iter().filter_map(|photo| photo.facts.as_stranger())
     }
 
-    /// Takes out the images of strangers whom a label that is `suspected` would know by `limits`, each with that label.
-    pub(super) fn unmask_strangers(&mut self, limits: Limits, suspected: impl Fn(&Label) -> bool) -> Vec<SetAside> {
+    /// Takes out the images of strangers whom a `suspected` rival would know by `limits`, each with that label.
+    pub(super) fn unmask_strangers(&mut self, limits: Limits, suspected: impl Fn(&Rival) -> bool) -> Vec<SetAside> {
         let mut notes = Vec::new();
         self.strangers.retain(|photo| {
             let is_known = photo.facts.as_stranger().is_some_and(|probe| limits.admit(probe));
             let label =
-                photo.facts.nearest_rival().map(|rival| &rival.label).filter(|label| is_known && suspected(label));
+                photo.facts.nearest_rival().filter(|rival| is_known && suspected(rival)).map(|rival| &rival.label);
             notes.extend(label.map(|label| SetAside::new(label, photo, Reason::Misfiled, Some(label))));
             label.is_none()
         });
@@ -136,9 +136,16 @@ impl Recognizer {
         let mut pairs = self.namesakes();
         for (label, member) in &self.members {
             let probes = member.photos.iter().map(|photo| &photo.facts).filter(|facts| facts.rivals.is_some());
+            let (count, nearest) =
+                (probes.clone().count(), probes.clone().filter_map(|facts| Some((facts.own, facts.nearest_rival()?))));
+            let is_alike = |(own, rival): &(Option<f32>, &Rival)| {
+                f64::from(rival.misfit) < ALIKE && own.is_none_or(|own| rival.misfit < CLAIM.gap as f32 * own)
+            };
+            let alike = Vec::from_iter(nearest.filter(is_alike).map(|(_, rival)| pair(label, &rival.label)));
+            pairs.extend(alike.iter().filter(|_| 2 * alike.len() > count));
             let mut usurped: BTreeMap<&Label, usize> = BTreeMap::new();
             probes.clone().filter_map(Facts::usurper).for_each(|other| *usurped.entry(other).or_default() += 1);
-            let enough = probes.count().div_ceil(3).max(2);
+            let enough = count.div_ceil(3).max(2);
             pairs
                 .extend(usurped.into_iter().filter(|(_, count)| *count >= enough).map(|(other, _)| pair(label, other)));
         }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
-use super::constants::{CLAIM, PERHAPS_MEMBER, SURELY_MEMBER};
-use super::member::{COST, Member, WEIGHT};
+use super::constants::{ALIKE, CLAIM, MEMBER_PER_OWN, PERHAPS_MEMBER, SURELY_MEMBER};
+use super::member::{COST, Member, Rival, WEIGHT};
 use super::{Photo, Recognizer, SetAside};
 use crate::Result;
 use crate::error::require;
@@ -47,7 +47,7 @@ impl Recognizer {
         let changed = next.learn(albums, job)?;
         next.probe(&changed, job)?;
         notes.extend(next.screen_misfiled(&changed, job)?);
-        next.unmask_strangers(CLAIM, |label| new.binary_search(label).is_ok());
+        next.unmask_strangers(CLAIM, |rival| new.binary_search(&rival.label).is_ok());
         next.set_aside.extend(notes.iter().filter(|note| !note.is_repeat()).cloned());
         Ok((next.settled(), notes))
     }
@@ -69,7 +69,7 @@ impl Recognizer {
         }
         let mut next = self.clone();
         next.set_aside.retain(|note| note.other.iter().chain([&note.label]).all(|label| !gone.contains(label)));
-        next.unmask_strangers(PERHAPS_MEMBER, |label| gone.contains(label));
+        next.unmask_strangers(PERHAPS_MEMBER, |rival| gone.contains(&rival.label));
         let changed = next.learn(labels.iter().map(|label| (label.clone(), vec![])).collect(), job)?;
         next.probe(&changed, job)?;
         Ok(next.settled())
@@ -111,7 +111,16 @@ impl Recognizer {
                 strangers.into_iter().zip(blanks).filter(|(_, blank)| !blank).map(|(photo, _)| photo).collect();
         }
         next.probe(&BTreeSet::new(), job)?;
-        let members = next.unmask_strangers(SURELY_MEMBER, |_| true);
+        let fits_as_well = |rival: &Rival| {
+            let own = self.members.get(&rival.label).map_or(0.0, Member::usual_misfit);
+            f64::from(rival.misfit) < if own > 0.0 { MEMBER_PER_OWN * own } else { ALIKE }
+        };
+        let members = next.unmask_strangers(SURELY_MEMBER, fits_as_well);
+        require!(
+            members.is_empty() || !next.strangers.is_empty(),
+            "every image of strangers looks just like a member, the first like {}, so no limit can keep them out",
+            members[0].label
+        );
         Ok((next.settled(), members))
     }
 

@@ -44,6 +44,23 @@ pub const PRIOR_SPREAD: f64 = 0.09;
 pub const LONE_MISFIT: f64 = 0.51;
 pub const LONE_PER_MIRRORED: f64 = 1.08;
 pub const LONE_PER_OWN: f64 = 1.2;
+/// Up to this many labels are too few to have a runner-up that looks like a stranger, so the stand-in caps its misfit.
+/// It is raised by a share `STAND_IN_GROWTH` for each label past two.
+pub const FEW_LABELS: usize = 4;
+pub const STAND_IN_GROWTH: f64 = 0.03;
+/// A label is symmetric if its mirror images fit it within this factor of its own, or within this misfit. They then say
+/// nothing of a stranger, and the stand-in is at least the last two: a multiple of their misfit, and a misfit.
+pub const SYMMETRIC_PER_OWN: f64 = 1.1;
+pub const SYMMETRIC_MISFIT: f64 = 0.22;
+pub const LONE_PER_SYMMETRIC: f64 = 1.7;
+pub const LONE_IF_SYMMETRIC: f64 = 0.3;
+/// The images of a label that are mirrored to tell.
+pub const MIRRORED_IMAGES: usize = 5;
+/// In colour, a misfit is that of the shape or of the hues, whichever is worse. The hues count as at least this share of
+/// the shape, or the noise in a grey object's would decide.
+pub const LEAST_HUES: f64 = 0.5;
+/// Two labels are alike if one fits most images of the other within this misfit, and about as well as that does.
+pub const ALIKE: f64 = 0.22;
 /// No share of strangers raises the limit above this. Objects in a gallery of faces start at 0.61.
 pub const MOST_MISFIT: f64 = 0.6;
 /// The other labels at which a gallery's evidence for a looser limit weighs as much as the prior. A stranger who
@@ -76,7 +93,9 @@ pub const UNLIKE: f64 = 0.55;
 pub const UNLIKE_PER_OWN: f64 = 1.5;
 pub const MATES_TO_JUDGE: usize = 3;
 
-/// An image that is given as a stranger is a member after all if it is known by these limits.
+/// An image that is given as a stranger is a member after all if it is known by these limits, and fits within this
+/// factor of the label's own images. One that fits worse is just the stranger that the limits have to learn from.
 pub const SURELY_MEMBER: Limits = Limits { misfit: 0.45, gap: 1.3 };
+pub const MEMBER_PER_OWN: f64 = 1.4;
 /// When a label is removed, so are the strangers that may be that person, by these.
 pub const PERHAPS_MEMBER: Limits = Limits { misfit: 0.55, gap: 1.05 };

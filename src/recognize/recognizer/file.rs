@@ -132,7 +132,10 @@ impl Recognizer {
             });
             let (guides, outlines) =
                 (Guides { templates, gist: gists.blocks[at].clone() }, outlines.blocks[at].clone());
-            kept.insert(labels[at].clone(), Member { photos: photos(facts), subspace, guides, outlines });
+            kept.insert(
+                labels[at].clone(),
+                Member { photos: photos(facts), subspace, guides, outlines, mirrored: Arc::default() },
+            );
         }
         let strangers = photos(strangers);
         let mut people =

@@ -30,7 +30,8 @@ struct Lead {
 
 /// An image, and the labels that it may show.
 pub struct Shortlist<'a> {
-    among: &'a [usize],
+    /// The positions of all the labels that it was chosen from.
+    pub among: &'a [usize],
     /// How many labels are wanted.
     k: usize,
     /// The image as it came, and where it looks like the gallery, if that is elsewhere.

@@ -1,6 +1,6 @@
 //! One label: its photographs, and the subspaces that are made from them alone.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -53,7 +53,7 @@ impl Crop {
 pub struct Rival {
     pub label: Label,
     pub misfit: f32,
-    /// What stands in for a runner-up, if this is the only other label.
+    /// What stands in for a runner-up, if the other labels are few.
     pub stand_in: Option<f32>,
 }
 
@@ -61,7 +61,7 @@ impl Rival {
     /// What an image would be judged on in a gallery of its `rivals`, if it has any.
     pub fn misfits(rivals: &[Self]) -> Option<Misfits> {
         let (nearest, rest) = rivals.split_first()?;
-        let second = rest.first().map(|rival| rival.misfit).or(nearest.stand_in)?;
+        let second = rest.iter().map(|rival| rival.misfit).chain(nearest.stand_in).reduce(f32::min)?;
         Some(Misfits { first: nearest.misfit.into(), second: second.into() })
     }
 }
@@ -121,6 +121,8 @@ pub struct Member {
     pub guides: Guides,
     /// The vectors that span its outlines.
     pub outlines: Arc<Block>,
+    /// The median misfit of its mirror images, once a gallery of few labels has needed it.
+    pub mirrored: Arc<OnceLock<f64>>,
 }
 
 impl Member {
@@ -164,7 +166,7 @@ impl Member {
 
         let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, job)?.view().to_owned::<f32>()));
         let guides = Guides { templates, gist: gist(&descriptions) };
-        Ok(Self { photos, subspace, guides, outlines })
+        Ok(Self { photos, subspace, guides, outlines, mirrored: Arc::default() })
     }
 
     /// The median misfit of its photographs to each other, or 0 if it has one.
@@ -218,6 +220,16 @@ fn outline_vectors(describer: &Describer, photos: &[Photo], job: &Job) -> Result
 
 /// The exact ℓ¹ distance of `placed` from `template`, with the cost of what it hides.
 pub fn misfit(aligner: &Aligner, template: &Template, placed: &Placement, job: &Job) -> Result<f64> {
-    let cost = aligner.cost(&placed.description);
-    Ok((template.solve(&placed.description, job)?.objective + f64::from(cost)).min(1.0))
+    let (description, fit) = (&placed.description, template.solve(&placed.description, job)?);
+    let mut misfit = fit.objective;
+    if let Some(first) = aligner.describer.first_hue() {
+        // Together, a right colour would make up for a wrong shape, and the reverse.
+        let mut sizes = Vec::from_iter(description.values.data.iter().map(|value| f64::from(value.abs())));
+        description.hidden_rows().for_each(|rows| sizes[rows].fill(0.0));
+        let (shape, hues): (f64, f64) = (sizes[..first].iter().sum(), sizes[first..].iter().sum());
+        let wrong_hues: f64 = fit.residuals[first..].iter().map(|residual| residual.abs()).sum();
+        let of_hues = wrong_hues / hues.max(LEAST_HUES * shape).max(f64::MIN_POSITIVE);
+        misfit = of_hues.max((fit.objective - wrong_hues) / shape.max(f64::MIN_POSITIVE));
+    }
+    Ok((misfit + f64::from(aligner.cost(description))).min(1.0))
 }

@@ -11,8 +11,8 @@ use crate::Result;
 use crate::array::Dense;
 use crate::error::require;
 use crate::index::{Gallery, Label, Precision};
-use crate::recognize::align::PRECISION;
-use crate::recognize::describe::{Description, Grain, Pose};
+use crate::recognize::align::{PRECISION, spread};
+use crate::recognize::describe::{Description, Frame, Grain, Pose};
 use crate::recognize::{Misfits, TWO};
 use crate::runtime::Job;
 use crate::search::{Batch, Found, Goal, Hit, Scope, Search, Stats, ask};
@@ -61,15 +61,17 @@ impl Recognizer {
             let mut matches = self.best_of(&list, job)?;
             let stats = Stats { bounds: list.len(), regressions: matches.len() };
             let is_blank = self.describer().is_blank(list.unmoved());
-            let mut misfits = match &matches[..] {
-                _ if is_blank => Misfits { first: 1.0, second: 1.0 },
-                [first, second, ..] => Misfits { first: first.hit.distance, second: second.hit.distance },
-                _ => Misfits { first: matches[0].hit.distance, second: self.stand_in(&list, matches[0].hit.at, job)? },
-            };
+            let mut misfits = Misfits { first: 1.0, second: 1.0 };
+            if !is_blank {
+                let stand_in = self.stand_in(&list, matches[0].hit.at, job)?;
+                let second = matches.iter().skip(1).map(|each| each.hit.distance).chain(stand_in).reduce(f64::min);
+                misfits = Misfits { first: matches[0].hit.distance, second: second.expect("one label has a stand-in") };
+            }
             let known = self.limits.admit(misfits);
-            if !known && !is_blank && matches.len() > 1 && misfits.first > NEAR_TIE * misfits.second {
+            if !known && !is_blank && matches.get(1).is_some_and(|next| misfits.first > NEAR_TIE * next.hit.distance) {
                 self.break_tie(&mut matches, &list, &scope, job)?;
-                misfits = Misfits { first: matches[0].hit.distance, second: matches[1].hit.distance };
+                misfits =
+                    Misfits { first: matches[0].hit.distance, second: misfits.second.min(matches[1].hit.distance) };
             }
             let hits = matches.iter().take(k.get()).map(|each| each.hit).collect();
             job.advance(WEIGHT);
@@ -104,15 +106,31 @@ impl Recognizer {
         self.match_with(&crop.frame(self.describer())?, self.gallery.catalog().position(label)?, job)
     }
 
-    /// What a runner-up's misfit would be, for an image that is put to the label at `at` alone.
+    /// The most that a runner-up's misfit counts as, if `list` has few labels. `at` is the winner.
     ///
     /// A constant will not do: noise and a plain background lower everyone's misfit. They lower that of the image's
     /// mirror image as much, which otherwise fits about as well as another person. A symmetric object is its own mirror
     /// image, so the label's own images set a floor.
-    pub(super) fn stand_in(&self, list: &Shortlist, at: usize, job: &Job) -> Result<f64> {
-        let mirrored = self.match_with(&list.unmoved().frame.mirrored(), at, job)?.hit.distance;
-        let own = self.members[&self.gallery.catalog().labels()[at]].usual_misfit();
-        Ok((LONE_PER_MIRRORED * mirrored).max(LONE_PER_OWN * own).min(LONE_MISFIT))
+    pub(super) fn stand_in(&self, list: &Shortlist, at: usize, job: &Job) -> Result<Option<f64>> {
+        if list.among.len() > FEW_LABELS {
+            return Ok(None);
+        }
+        let mirrored = |frame: &Frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance);
+        let member = &self.members[&self.gallery.catalog().labels()[at]];
+        if member.mirrored.get().is_none() {
+            let misfits = spread(member.photos.len(), MIRRORED_IMAGES).into_iter();
+            let misfits = misfits.map(|place| mirrored(&member.photos[place].crop.frame(self.describer())?));
+            let mut misfits = misfits.collect::<Result<Vec<f64>>>()?;
+            misfits.sort_by(f64::total_cmp);
+            member.mirrored.get_or_init(|| misfits[misfits.len() / 2]);
+        }
+        let (own, own_mirrored) = (member.usual_misfit(), member.mirrored.get().copied().unwrap_or_default());
+        let mut floor = LONE_PER_OWN * own;
+        if own_mirrored < SYMMETRIC_MISFIT.max(SYMMETRIC_PER_OWN * own) {
+            floor = floor.max(LONE_PER_SYMMETRIC * own_mirrored).max(LONE_IF_SYMMETRIC);
+        }
+        let lone = (LONE_PER_MIRRORED * mirrored(&list.unmoved().frame)?).max(floor).min(LONE_MISFIT);
+        Ok(Some(lone * (1.0 + STAND_IN_GROWTH * list.among.len().saturating_sub(2) as f64)))
     }
 
     /// Puts first the label whose outlines fit, if one clearly does. Fine detail fails where a head is turned.

@@ -41,7 +41,10 @@ impl Recognizer {
         let update = |(own, photo): (Option<&Label>, &Photo)| {
             let standing = photo.facts.rivals.as_ref().filter(|rivals| {
                 changed.is_empty()
-                    || is_small && rivals.len() == 2 && rivals.iter().all(|rival| !changed.contains(&rival.label))
+                    || is_small
+                        && rivals.len() == 2
+                        && rivals[0].stand_in.is_none()
+                        && rivals.iter().all(|rival| !changed.contains(&rival.label))
             });
             if let Some(rivals) = standing.filter(|_| changed.is_empty()) {
                 return Ok(rivals.clone());
@@ -87,10 +90,7 @@ impl Recognizer {
             return Ok(rivals);
         }
         let matches = self.best_of(list, job)?;
-        let stand_in = match &matches[..] {
-            [alone] => Some(self.stand_in(list, alone.hit.at, job)? as f32),
-            _ => None,
-        };
+        let stand_in = self.stand_in(list, matches[0].hit.at, job)?.map(|misfit| misfit as f32);
         let rival = |Hit { at, distance }| Rival { label: labels[at].clone(), misfit: distance as f32, stand_in };
         Ok(matches.iter().map(|each| rival(each.hit)).collect())
     }
