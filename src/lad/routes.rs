@@ -99,7 +99,7 @@ impl Design<'_> {
 }
 
 /// `value` times two powers of two, with no overflow or underflow on the way.
-fn times_both(value: f64, [first, second]: [f64; 2]) -> f64 {
+pub(super) fn times_both(value: f64, [first, second]: [f64; 2]) -> f64 {
     if (first * second).is_normal() { value * (first * second) } else { value * first * second }
 }
 

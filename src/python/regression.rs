@@ -1,6 +1,6 @@
 //! `l1query.lad`. It has no Python wrapper, which would double the time of a small problem.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use numpy::PyUntypedArray;
 use pyo3::IntoPyObjectExt;
@@ -9,31 +9,66 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
-use super::arrays::{Array, buffer_to_numpy, to_numpy};
+use super::arrays::{Array, View, buffer_to_numpy, to_numpy};
 use super::call::Call;
 use crate::array::Array as _;
 use crate::error::{require, show_shape};
-use crate::lad::{Design, PRECISION, Target};
+use crate::lad::{Design, Fits, PRECISION, Target};
 use crate::linalg::{Buffer, Matrix, Scaled};
 use crate::runtime::Job;
 use crate::{Error, limits};
 
-/// An array that is made when it is first read. Making one takes a tenth of a small problem's time.
+/// An array that is made when it is first read. For one small problem, that takes a tenth of its time. For many, the
+/// duals and residuals would each take as much memory as b does in `f64`.
 struct Deferred {
-    /// The values and their number, until then.
-    source: Mutex<Option<(Buffer<f64>, usize)>>,
+    /// Until then.
+    source: Mutex<Option<Source>>,
     array: PyOnceLock<Py<PyAny>>,
 }
 
+enum Source {
+    /// With their number.
+    Values(Buffer<f64>, usize),
+    Duals(Arc<Fits<'static>>),
+    /// With the caller's b.
+    Residuals(Arc<Fits<'static>>, Py<PyAny>),
+}
+
 impl Deferred {
-    fn new(values: Buffer<f64>, length: usize) -> Self {
-        Self { source: Mutex::new(Some((values, length))), array: PyOnceLock::new() }
+    fn new(source: Source) -> Self {
+        Self { source: Mutex::new(Some(source)), array: PyOnceLock::new() }
     }
 
     fn ready(py: Python, array: Py<PyAny>) -> Self {
         let deferred = Self { source: Mutex::new(None), array: PyOnceLock::new() };
         deferred.array.get_or_init(py, || array);
         deferred
+    }
+
+    /// An error leaves it to be tried again.
+    fn make<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let lost = || PyMemoryError::new_err("the array could not be made");
+        let (mut source, call) = (self.source.lock().map_err(|_| lost())?, Call::new(py, None, None)?);
+        let (fits, table) = match source.as_ref().ok_or_else(lost)? {
+            Source::Values(..) => {
+                let Some(Source::Values(values, length)) = source.take() else { unreachable!("just matched") };
+                return Ok(buffer_to_numpy(py, values, length)?.into_any());
+            }
+            Source::Duals(fits) => (fits, call.run(|job| fits.duals(job))?),
+            Source::Residuals(fits, b) => {
+                let b = Array::new(b.bind(py), "b")?;
+                let b = b.view();
+                require!(
+                    b.shape() == [fits.rows(), fits.objectives.len()],
+                    "b has another shape than when it was fitted"
+                );
+                (fits, call.run(|job| fits.residuals(|t| column_of(&b, t), job))?)
+            }
+        };
+        let (count, rows) = (fits.objectives.len(), fits.rows());
+        let array = buffer_to_numpy(py, table, count * rows)?.call_method1("reshape", (count, rows))?.getattr("T")?;
+        *source = None;
+        Ok(array)
     }
 }
 
@@ -43,13 +78,13 @@ impl<'py> IntoPyObject<'py> for &Deferred {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
-        let array = self.array.get_or_try_init(py, || {
-            let source = self.source.lock().ok().and_then(|mut source| source.take());
-            let (values, length) = source.ok_or_else(|| PyMemoryError::new_err("the array could not be made"))?;
-            buffer_to_numpy(py, values, length).map(|array| array.into_any().unbind())
-        })?;
-        Ok(array.bind(py).clone())
+        Ok(self.array.get_or_try_init(py, || self.make(py).map(Bound::unbind))?.bind(py).clone())
     }
+}
+
+fn column_of(b: &View, t: usize) -> crate::Result<Target> {
+    let target = Target::new(Matrix::from_columns(b.shape()[0], 1, |_, values| b.read_column(t, values)));
+    target.map_err(|(row, value)| Error::not_finite(format!("b[{row}, {t}]"), value))
 }
 
 /// The result of `lad`. For T problems, all but `rank` have a last axis of T.
@@ -63,7 +98,7 @@ pub struct Fit {
     rank: usize,
     /// The proof, (m,): abs(dual) <= 1, A.T @ dual = 0 and b @ dual = objective.
     dual: Deferred,
-    /// b - A @ coef, with 0 in the rows that are fitted exactly.
+    /// b - A @ coef, with 0 in the rows that are fitted exactly. For T problems, read it before you change b.
     residuals: Deferred,
     /// The descent steps and pivots that it took.
     iterations: Py<PyAny>,
@@ -121,6 +156,7 @@ pub fn lad(
     if !A.is_instance_of::<PyUntypedArray>() && !b.is_instance_of::<PyUntypedArray>() {
         py.import("l1query._arrays")?.call_method1("check_paired", (A, b, ("A", "b")))?;
     }
+    let given = b;
     let (a, b) = (Array::new(A, "A")?, Array::new(b, "b")?);
     let (a, b) = (a.view(), b.view());
     let shapes = || format!("A has shape {} and b has shape {}", show_shape(a.shape()), show_shape(b.shape()));
@@ -156,32 +192,22 @@ pub fn lad(
             coef: to_numpy(py, fit.coef, &[cols])?.unbind(),
             objective: fit.objective.into_py_any(py)?,
             rank: fit.rank,
-            dual: Deferred::new(fit.dual, rows),
-            residuals: Deferred::new(fit.residuals, rows),
+            dual: Deferred::new(Source::Values(fit.dual, rows)),
+            residuals: Deferred::new(Source::Values(fit.residuals, rows)),
             iterations: fit.effort.iterations.into_py_any(py)?,
             passes: fit.effort.passes.into_py_any(py)?,
             fallbacks: fit.effort.fallbacks.into_py_any(py)?,
         });
     };
 
-    let fits = call.run(|job| {
-        let target = |t: usize| {
-            let target = Target::new(Matrix::from_columns(rows, 1, |_, values| b.read_column(t, values)));
-            target.map_err(|(row, value)| Error::not_finite(format!("b[{row}, {t}]"), value))
-        };
-        design(job)?.fit_many(count, target, job)
-    })?;
-    let columns = |values, length: usize| {
-        let flat = buffer_to_numpy(py, values, count * length)?;
-        flat.call_method1("reshape", (count, length))?.getattr("T").map(Bound::unbind)
-    };
+    let fits = Arc::new(call.run(|job| design(job)?.fit_many(count, |t| column_of(&b, t), job))?);
     let efforts = || fits.efforts.iter();
     Ok(Fit {
-        coef: columns(fits.coef, cols)?,
-        objective: to_numpy(py, fits.objectives, &[count])?.unbind(),
+        coef: to_numpy(py, fits.coef.clone(), &[count, cols])?.getattr("T")?.unbind(),
+        objective: to_numpy(py, fits.objectives.clone(), &[count])?.unbind(),
         rank: fits.rank,
-        dual: Deferred::ready(py, columns(fits.duals, rows)?),
-        residuals: Deferred::ready(py, columns(fits.residuals, rows)?),
+        dual: Deferred::new(Source::Duals(fits.clone())),
+        residuals: Deferred::new(Source::Residuals(fits.clone(), given.clone().unbind())),
         iterations: to_numpy(py, efforts().map(|effort| effort.iterations as i64).collect(), &[count])?.unbind(),
         passes: to_numpy(py, efforts().map(|effort| effort.passes).collect(), &[count])?.unbind(),
         fallbacks: to_numpy(py, efforts().map(|effort| effort.fallbacks as i64).collect(), &[count])?.unbind(),
