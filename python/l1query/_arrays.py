@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ._images import pillow_images, read_pictures
 
-Label: TypeAlias = int | str | np.integer[Any]
+Label: TypeAlias = int | str | float | np.integer[Any]
 Labels: TypeAlias = Label | Iterable[Label]
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -113,6 +113,16 @@ def sample_labels(X: object, y: Labels, names: tuple[str, str] = ("X", "y")) -> 
     check_paired(X, y, names)
     labels = as_labels(y)
     for label in {type(label): label for label in labels}.values():
-        if isinstance(label, bool) or not isinstance(label, int | str | np.integer):
+        if isinstance(label, bool) or not isinstance(label, int | str | float | np.integer | np.floating):
             raise TypeError(f"{names[1]} must be a flat sequence of ints or strings, but it holds {label!r}")
+        if isinstance(label, float | np.floating):
+            return sample_labels(X, [_whole(label, names[1]) for label in labels], names)
     return labels
+
+
+def _whole(label: Any, name: str) -> Any:
+    if not isinstance(label, float | np.floating):
+        return label
+    if not (float(label).is_integer() and abs(float(label)) < 2**53):
+        raise TypeError(f"{name} must be a flat sequence of ints or strings, but it holds {label!r}")
+    return int(label)

@@ -3,6 +3,7 @@
 import copy
 import operator
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -13,11 +14,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import _core, _storage
 from ._arrays import Floats, Label, Labels, as_labels, as_stacks, check_paired, sample_labels
+from ._batches import split_masked
 from ._executor import Call, Local, Notes
 from ._progress import Progress
 from ._queries import Searchable
 from ._results import SketchSettings, Tuning
 from ._storage import StrPath
+
+_MISSING = "To treat such values as missing, pass robust=True"
 
 
 class Index(Searchable):
@@ -55,13 +59,17 @@ class Index(Searchable):
         y: Labels,
         rank: int = 9,
         *,
+        robust: bool = False,
         dtype: DTypeLike = np.float64,
         threads: int | None = None,
         progress: Progress = None,
     ) -> Self:
-        """One subspace per label, in sorted order: the top `rank` singular vectors of its samples, not centred."""
+        """One subspace per label, in sorted order: the top `rank` singular vectors of its samples, not centred.
+
+        With `robust`, NaN or a masked entry is missing, and gaps and gross errors are first repaired.
+        """
         index = cls([], dtype=dtype)
-        index.add_samples(X, y, rank, threads=threads, progress=progress)
+        index.add_samples(X, y, rank, robust=robust, threads=threads, progress=progress)
         return index
 
     # What it holds
@@ -113,11 +121,30 @@ class Index(Searchable):
         )
 
     def add_samples(
-        self, X: ArrayLike, y: Labels, rank: int = 9, *, threads: int | None = None, progress: Progress = None
+        self,
+        X: ArrayLike,
+        y: Labels,
+        rank: int = 9,
+        *,
+        robust: bool = False,
+        threads: int | None = None,
+        progress: Progress = None,
     ) -> None:
         """Add one subspace for each label in `y`, as `from_samples` makes them."""
-        samples = self._executor.as_batch(X, "X")
-        self._executor.gallery.add_samples(samples, sample_labels(X, y), rank, Call(threads, progress))
+        if robust not in (True, False):
+            raise TypeError(f"robust must be True or False, not {robust!r}")
+        values, kept = split_masked(X)
+        samples = self._executor.as_batch(values, "X")
+        if kept is not None:
+            if not robust:
+                raise TypeError(f"X is a masked array, whose mask would be lost. {_MISSING}")
+            samples = np.where(kept, samples, np.float32(np.nan))
+        try:
+            self._executor.gallery.add_samples(
+                samples, sample_labels(X, y), rank, bool(robust), Call(threads, progress)
+            )
+        except ValueError as error:
+            raise (ValueError(f"{error}. {_MISSING}") if re.match(r"X\[.*is NaN", str(error)) else error) from None
 
     def remove(self, labels: Labels) -> None:
         """Remove one subspace or several."""
@@ -156,7 +183,7 @@ class Index(Searchable):
 
         Warns, and still builds it, if the queries are too few to tell or the exact method is faster anyway.
         """
-        request = self._request("queries", queries, None, None, threads, progress)
+        request = self._batch("queries", queries, None, None, threads, progress).request
         tuned = self._executor.gallery.tune(request, recall, _checked_seed(seed))
         if needed := tuned.pop("queries_needed"):
             count = _core.batch_length(request.queries.shape, self.shape or (), "queries") or 1
@@ -174,8 +201,8 @@ class Index(Searchable):
         self, queries: ArrayLike, *, among: Labels | None = None, threads: int | None = None, progress: Progress = None
     ) -> Floats:
         """The distances from each projected query to each projected subspace: (trials, n) or (Q, trials, n)."""
-        request = self._request("queries", queries, None, among, threads, progress)
-        return np.asarray(self._executor.ask(_core.Question.SKETCH_SCAN, request))
+        batch = self._batch("queries", queries, None, among, threads, progress)
+        return batch.spread(self._ask(_core.Question.SKETCH_SCAN, batch))
 
     # Files and copies
 

@@ -39,7 +39,7 @@ class Stats:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Hits(_Summarised):
-    """Subspaces, nearest first: (k,) for one query and (Q, k) for a batch."""
+    """Subspaces, nearest first: (k,) for one query, and under a batch's axes for more."""
 
     labels: NDArray[Any]
     distances: Floats
@@ -53,12 +53,12 @@ class Hits(_Summarised):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(_Summarised):
-    """A query, split into its nearest point in one subspace and the error."""
+    """A query, split into its nearest point in one subspace and the error. A batch's axes lead each field."""
 
-    label: int | str
-    distance: float
+    label: Any
+    distance: Any
     coef: Floats
-    """On `index.basis(label)`."""
+    """On `index.basis(label)`. Where labels differ in rank, the shorter end in zeros."""
     reconstruction: Floats = field(metadata={"picture": True})
     """Shaped like the query. It also fills in what a mask hides."""
     residual: Floats = field(metadata={"picture": True})
@@ -102,9 +102,10 @@ class Recognition(_Summarised):
         return bool(self.known)
 
     def __getitem__(self, at: int) -> "Recognition":
-        """The result for one image of a batch."""
+        """The result for one image of a batch, or for one row of a map."""
         at = range(len(self))[at]
-        scalars = {name: getattr(self, name).item(at) for name in ("labels", "distances", "gaps", "known", "misfits")}
+        parts = {name: getattr(self, name)[at, ...] for name in ("labels", "distances", "gaps", "known", "misfits")}
+        scalars = {name: part if part.ndim else part.tolist() for name, part in parts.items()}
         others = Hits(self.runners_up.labels[at], self.runners_up.distances[at], self.runners_up.stats)
         box = None if self.boxes is None else self.boxes[at]
         return Recognition(masks=self.masks[at], runners_up=others, boxes=box, **scalars)

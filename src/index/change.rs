@@ -21,7 +21,7 @@ pub struct Enrolment<'a> {
     /// Keep this many singular vectors, or with `None` the whole span.
     pub rank: Option<usize>,
     /// Reads the vectors of the subspace at a position in `labels`.
-    pub read: &'a (dyn Fn(usize) -> Vectors + Sync),
+    pub read: &'a (dyn Fn(usize) -> Result<Vectors> + Sync),
     /// Spells a subspace, a vector and a coordinate as the caller would index them.
     pub name: &'a (dyn Fn(usize, usize, usize) -> String + Sync),
 }
@@ -65,7 +65,7 @@ impl Gallery {
         }
 
         let span = |at: usize| {
-            let vectors = read(at);
+            let vectors = read(at)?;
             let given = [&[vectors.matrix.cols], shape].concat();
             let subspace = Subspace::span(vectors, rank, self.precision, |vector, place| name(at, vector, place), job)?;
             let (label, found) = (&labels[at], subspace.rank());

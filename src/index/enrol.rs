@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use super::change::{Enrolment, check_count};
+use super::repair::repaired;
 use super::subspace::Vectors;
 use super::{Change, Gallery, Label};
-use crate::Result;
 use crate::array::{Array, accepted, entry, is_sample};
 use crate::error::{require, show_shape};
 use crate::linalg::Matrix;
 use crate::runtime::{Job, memory};
+use crate::{Error, Result};
 
 impl Gallery {
     /// Prepares to add the spans of the bases in `stacks`, which each have the shape `(n, r, *shape)`. Without
@@ -43,7 +44,7 @@ impl Gallery {
         let stack_of = |at: usize| ends.partition_point(|&end| end <= at) - 1;
         let read = |at: usize| {
             let (stack, member) = (&stacks[stack_of(at)], at - ends[stack_of(at)]);
-            vectors(stack, shape, stack.shape()[1], |vector, target| stack.read(&[member, vector], target))
+            Ok(vectors(stack, shape, stack.shape()[1], |vector, target| stack.read(&[member, vector], target)))
         };
         let name =
             |at, vector, place| entry(&format!("bases[{at}]"), &[vector], &stacks[stack_of(at)].shape()[2..], place);
@@ -52,12 +53,13 @@ impl Gallery {
     }
 
     /// Prepares to add, for each of `labels` in sorted order, the top `rank` singular vectors of its `samples`.
-    /// Those have the shape `(N, *shape)`, and one label each.
+    /// Those have the shape `(N, *shape)`, and one label each. If `robust`, NaN is missing, and gross errors are first repaired.
     pub fn prepare_samples(
         &self,
         samples: &impl Array,
         labels: Vec<Label>,
         rank: NonZeroUsize,
+        robust: bool,
         job: &Job,
     ) -> Result<Change> {
         let given = samples.shape();
@@ -80,9 +82,20 @@ impl Gallery {
             show_shape(given),
             accepted(shape)
         );
-        let read =
-            |at: usize| vectors(samples, shape, members[at].len(), |j, target| samples.read(&[members[at][j]], target));
         let name = |at: usize, vector: usize, place| entry("X", &[members[at][vector]], &given[1..], place);
+        let read = |at: usize| {
+            let read = vectors(samples, shape, members[at].len(), |j, target| samples.read(&[members[at][j]], target));
+            let Some((data, stride)) = robust.then(|| (&read.matrix.data, read.matrix.view().stride())) else {
+                return Ok(read);
+            };
+            if let Some(bad) = data.iter().position(|value| value.is_infinite()) {
+                return Err(Error::not_finite(name(at, bad / stride, bad % stride), data[bad]));
+            }
+            let is_seen = |column: &[f64]| column[..read.matrix.rows].iter().any(|value| !value.is_nan());
+            require!(data.chunks(stride).any(is_seen), "every value of label {} is missing", labels[at]);
+            repaired(read, rank.get(), job)
+        };
+        let labels = labels.clone();
         self.prepare_add(
             Enrolment { shape, labels, most_vectors, rank: Some(rank.get()), read: &read, name: &name },
             job,

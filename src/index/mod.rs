@@ -8,6 +8,7 @@ pub mod file;
 mod grouping;
 mod label;
 mod ladder;
+mod repair;
 mod subspace;
 #[cfg(test)]
 mod tests;

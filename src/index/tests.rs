@@ -83,6 +83,7 @@ fn samples_are_grouped_by_sorted_label() {
         &Dense { shape: &[3, 3], values: &values },
         labels.to_vec(),
         1.try_into().unwrap(),
+        false,
         &Job::sequential(),
     );
     gallery.apply(change.unwrap());

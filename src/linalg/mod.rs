@@ -8,6 +8,7 @@ mod matrix;
 mod orthonormal;
 mod principal;
 pub mod products;
+pub mod pursuit;
 mod scaled;
 pub mod simd;
 #[cfg(test)]

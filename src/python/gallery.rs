@@ -25,6 +25,11 @@ pub struct Catalog(pub Arc<index::Catalog>);
 
 #[pymethods]
 impl Catalog {
+    /// That of the labels `among`, or of all.
+    fn highest_rank(&self, among: Option<Vec<Label>>) -> PyResult<usize> {
+        Ok(search::Scope::new(&self.0, among.as_deref())?.rank)
+    }
+
     fn __len__(&self) -> usize {
         self.0.labels().len()
     }
@@ -133,10 +138,17 @@ impl Gallery {
         self.0.change(&call, |gallery, job| gallery.prepare_bases(&views, labels, job))
     }
 
-    fn add_samples(&self, samples: &Object, labels: Vec<Label>, rank: &Object, call: Call) -> PyResult<()> {
+    fn add_samples(
+        &self,
+        samples: &Object,
+        labels: Vec<Label>,
+        rank: &Object,
+        robust: bool,
+        call: Call,
+    ) -> PyResult<()> {
         let (rank, samples) = (positive("rank", rank)?, Array::new(samples, "X")?);
         let samples = samples.view();
-        self.0.change(&call, |gallery, job| gallery.prepare_samples(&samples, labels, rank, job))
+        self.0.change(&call, |gallery, job| gallery.prepare_samples(&samples, labels, rank, robust, job))
     }
 
     fn remove(&self, py: Python, labels: Vec<Label>) -> PyResult<()> {

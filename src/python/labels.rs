@@ -4,10 +4,11 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyBool, PyList, PyString};
+use pyo3::types::{PyBool, PyFloat, PyList, PyString};
 
 use super::arrays::to_numpy;
 use crate::index::{Catalog, Label};
+use crate::linalg::products::power_of_two;
 use crate::runtime::memory;
 
 impl<'py> FromPyObject<'_, 'py> for Label {
@@ -22,9 +23,22 @@ impl<'py> FromPyObject<'_, 'py> for Label {
         }
         match value.extract() {
             Ok(number) if !value.is_instance_of::<PyBool>() => Ok(Self::Int(number)),
-            _ => Err(PyTypeError::new_err(format!("labels must be 64-bit ints or strings, not {}", value.repr()?))),
+            _ => whole_number(value)?.map(Self::Int).ok_or_else(|| match value.repr() {
+                Ok(shown) => PyTypeError::new_err(format!("labels must be 64-bit ints or strings, not {shown}")),
+                Err(error) => error,
+            }),
         }
     }
+}
+
+/// The value of a float that is a whole number, and too small to have been rounded to one.
+fn whole_number(value: Borrowed<PyAny>) -> PyResult<Option<i64>> {
+    static FLOATING: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if !(value.is_instance_of::<PyFloat>() || value.is_instance(FLOATING.import(value.py(), "numpy", "floating")?)?) {
+        return Ok(None);
+    }
+    let number: f64 = value.extract()?;
+    Ok((number.fract() == 0.0 && number.abs() < power_of_two(53)).then_some(number as i64))
 }
 
 impl<'py> IntoPyObject<'py> for Label {

@@ -192,9 +192,12 @@ impl Present for SketchScan {
 }
 
 impl Present for Explain {
-    fn present<'py>(&self, mut answers: Vec<Explanation>, frame: Frame<'_, 'py>) -> PyResult<Object<'py>> {
-        let Explanation { distance, coef, reconstruction } = answers.remove(0);
-        let [coef, reconstruction] = [coef, reconstruction].map(|values| numpy::PyArray1::from_vec(frame.py, values));
+    fn present<'py>(&self, answers: Vec<Explanation>, frame: Frame<'_, 'py>) -> PyResult<Object<'py>> {
+        let (rank, dimension) = (frame.scope.rank, frame.catalog.shape().unwrap_or_default().iter().product());
+        let distance = frame.array(answers.iter().map(|fit| fit.distance), &[])?;
+        let coef = frame.array(answers.iter().flat_map(|fit| fit.coef.iter().copied()), &[rank])?;
+        let reconstruction =
+            frame.array(Vec::from_iter(answers.iter().map(|fit| &fit.reconstruction[..])).concat(), &[dimension])?;
         record!(frame.py; distance, coef, reconstruction)
     }
 }

@@ -166,7 +166,7 @@ impl Question for SketchScan {
     }
 }
 
-/// The nearest point to one query in the one subspace of the scope.
+/// The nearest point to each query in the one subspace of the scope.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Explain;
 
@@ -178,9 +178,9 @@ impl Question for Explain {
         "query"
     }
 
-    fn check(&self, layout: Layout, scope: &Scope) -> Result<()> {
+    fn check(&self, _: Layout, scope: &Scope) -> Result<()> {
         require!(scope.count() == 1, "label must be one label");
-        layout.require_single()
+        Ok(())
     }
 
     fn answer_bytes(&self, _: &Scope, dimension: usize) -> usize {

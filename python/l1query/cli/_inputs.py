@@ -56,8 +56,6 @@ class ArraySamples:
             samples = samples.reshape(-1, *samples.shape[2:])
         # MATLAB saves labels as a column of floats.
         labels = labels.reshape(-1) if labels.size == len(samples) else labels
-        if labels.dtype.kind == "f" and np.all(np.abs(labels) < 2**53) and np.all(labels == np.round(labels)):
-            labels = labels.astype(np.int64)
         try:
             names = sample_labels(samples, np.char.decode(labels) if labels.dtype.kind == "S" else labels)
         except (TypeError, ValueError) as error:
