@@ -8,7 +8,13 @@ from sklearn.preprocessing import Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 
-@parametrize_with_checks([NearestSubspaceClassifier(), NearestSubspaceClassifier(method="cauchy", n_jobs=2)])
+@parametrize_with_checks(
+    [
+        NearestSubspaceClassifier(),
+        NearestSubspaceClassifier(method="cauchy", n_jobs=2),
+        NearestSubspaceClassifier(robust=True),
+    ]
+)
 def test_conventions(estimator, check):
     check(estimator)
 
@@ -38,3 +44,41 @@ def test_grid_search_and_dump(gallery, probes, tmp_path):
 
 def test_rank_is_lowered_for_few_features(rng):
     assert NearestSubspaceClassifier().fit(rng.normal(size=(40, 4)), np.arange(40) % 2).rank_ == 3
+
+
+def classes(rng, count, noise=1.0, number=4):
+    bases = np.random.default_rng(5).normal(size=(number, 2, 12))
+    y = rng.integers(number, size=count)
+    return np.einsum("nr,nrd->nd", rng.normal(size=(count, 2)), bases[y]) + noise * rng.laplace(size=(count, 12)), y
+
+
+@pytest.mark.parametrize("number", [2, 4])
+def test_probabilities_are_calibrated(rng, number):
+    model, (X, y) = (
+        NearestSubspaceClassifier(2).fit(*classes(rng, 2000, number=number)),
+        classes(rng, 4000, number=number),
+    )
+    shares = model.predict_proba(X)
+    np.testing.assert_array_equal(shares.argmax(1), model.predict(X))
+    errors = np.bincount((5 * shares.max(1)).astype(int), shares.max(1) - (shares.argmax(1) == y))
+    assert (np.abs(errors).sum() / len(y) < 0.04, 0.55 < model.score(X, y) < 0.9) == (True, True)
+    assert not hasattr(NearestSubspaceClassifier(probability=False), "predict_proba")
+
+
+def test_nan_is_missing(rng):
+    (X, y), (queries, truth) = classes(rng, 400, 0.05), classes(rng, 200, 0.05)
+    X[rng.random(X.shape) < 0.2], queries[rng.random(queries.shape) < 0.2], queries[0, 1:] = np.nan, np.nan, np.nan
+    model = NearestSubspaceClassifier(2).fit(X, np.array(list("abcd"))[y])
+    named = model.predict(queries)
+    assert np.mean(named[1:] == np.array(list("abcd"))[truth[1:]]) > 0.95
+    assert (named.mask[0], np.asarray(named)[0], np.isnan(model.predict_proba(queries)[0]).all()) == (True, "", True)
+
+
+def test_a_weight_is_a_number_of_copies(rng):
+    (X, y), weights = classes(rng, 200), rng.integers(4, size=200)
+    weighted = NearestSubspaceClassifier(2).fit(X, y, weights)
+    repeated = NearestSubspaceClassifier(2).fit(X.repeat(weights, 0), y.repeat(weights))
+    np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-9)
+    assert not np.allclose(
+        weighted.predict_proba(X), NearestSubspaceClassifier(2).fit(X, y).predict_proba(X), atol=1e-3
+    )
