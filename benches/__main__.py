@@ -5,7 +5,7 @@ import warnings
 
 import l1query
 
-from . import cauchy, cluster, front_ends, photographs, recognition, recognizer, regression, search, storage
+from . import cauchy, cluster, damaged, front_ends, photographs, recognition, recognizer, regression, search, storage
 
 SECTIONS = {
     "regression": regression.main,
@@ -15,6 +15,7 @@ SECTIONS = {
     "recognition": recognition.main,
     "recognizer": recognizer.main,
     "photographs": photographs.main,
+    "damaged": damaged.main,
     "cauchy": cauchy.main,
     "front-ends": front_ends.main,
     "cluster": cluster.main,

@@ -91,6 +91,15 @@ def ar(kind: str, which: Any = slice(None)) -> Images:
 
 
 @cache
+def salinas() -> tuple[Images, Images]:
+    """Every tenth labelled pixel's spectrum, and the others."""
+    scene = np.load(data() / "salinas_a.npz")
+    pixels = Images(scene["cube"][scene["labels"] > 0], scene["labels"][scene["labels"] > 0].astype(int))
+    is_tenth = np.arange(len(pixels.y)) % 10 == 0
+    return pixels[is_tenth], pixels[~is_tenth]
+
+
+@cache
 def caltech() -> tuple[Images, Array]:
     """The paths of whole photographs, and each one's place among those of its person."""
     albums = [sorted(folder.glob("*.jpg")) for folder in sorted((data() / "caltech").iterdir()) if folder.is_dir()]
