@@ -1,5 +1,6 @@
 """Cubes, masked arrays, queries with too little left, and batches of explanations."""
 
+import dask.array
 import numpy as np
 import pytest
 from l1query import Index, lad
@@ -44,6 +45,9 @@ def test_a_masked_array_is_its_own_mask(index, cube, rng):
     np.testing.assert_array_equal(
         index.distances(masked, mask=more), index.distances(cube, mask=own & more.reshape(6, 5))
     )
+    np.testing.assert_array_equal(
+        index.distances(dask.array.from_array(masked, asarray=False)), index.distances(masked)
+    )
     assert index.within(masked[0, 0], 99).distances.tolist() == sorted(index.distances(masked[0, 0]))
 
 
@@ -63,6 +67,7 @@ def test_a_query_with_too_little_left_is_no_answer(index, cube):
     for values in hits.distances[..., 1], index.distances(cube, mask=mask)[..., 0], who.misfits:
         np.testing.assert_array_equal(np.isnan(values), gaps)
     np.testing.assert_array_equal(np.isnan(index.explain(cube, labels, mask=mask).distance), gaps)
+    assert "--" in repr(index.search(cube[1, 2:], mask=mask[1, 2:]))
     assert (who[1][2].labels, who.known[gaps].any()) == (None, False)
     assert index.nearest(cube[1, 2:3], mask=mask[1, 2:3]).mask.all()
     assert not np.ma.is_masked(index.nearest(cube[0], mask=mask[0], among=index.labels[2]))

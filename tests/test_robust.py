@@ -94,3 +94,23 @@ def test_salinas(data, rng, share, value):
     X, y = scene["cube"][scene["labels"] > 0], scene["labels"][scene["labels"] > 0]
     index = Index.from_samples(np.where(rng.random(X[::10].shape) < share, value, X[::10]), y[::10], 3, robust=True)
     assert np.mean(index.nearest(scene["cube"])[scene["labels"] > 0] == y) >= 0.99
+
+
+@pytest.mark.parametrize("count", [3, 30])
+def test_sparse_counts_are_no_errors(rng, count):
+    rates, labels = rng.dirichlet(np.full(200, 0.1), 10), np.repeat(np.arange(10), count)
+    samples, queries = rng.poisson(15 * rates[labels]), rng.poisson(300 * rates)
+    plain, robust = (Index.from_samples(samples, labels, 3, robust=robust) for robust in (False, True))
+    np.testing.assert_allclose(robust.distances(queries), plain.distances(queries), rtol=0.1)
+
+
+@pytest.mark.parametrize("count", [3, 12])
+@pytest.mark.parametrize("bad", ["noise", "constant", "scattered"])
+def test_a_wholly_bad_sample_or_scattered_sentinels_do_little_harm(rng, count, bad):
+    pure, samples = spectra(rng, count)
+    samples = pure.sum(0) * rng.uniform(1, 2, (count, 1)) + rng.normal(0, 0.005, samples.shape)
+    if bad == "scattered":
+        samples[rng.random(samples.shape) < 0.04] = -9999
+    else:
+        samples[1] = rng.normal(0, 100, 600) if bad == "noise" else -9999
+    assert angle(samples, pure.sum(0, keepdims=True), 1, robust=True) < 0.15

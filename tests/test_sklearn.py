@@ -69,9 +69,10 @@ def test_nan_is_missing(rng):
     (X, y), (queries, truth) = classes(rng, 400, 0.05), classes(rng, 200, 0.05)
     X[rng.random(X.shape) < 0.2], queries[rng.random(queries.shape) < 0.2], queries[0, 1:] = np.nan, np.nan, np.nan
     model = NearestSubspaceClassifier(2).fit(X, np.array(list("abcd"))[y])
-    named = model.predict(queries)
+    with pytest.warns(UserWarning, match=r"first X\[0\]"):
+        named = model.predict(queries)
     assert np.mean(named[1:] == np.array(list("abcd"))[truth[1:]]) > 0.95
-    assert (named.mask[0], np.asarray(named)[0], np.isnan(model.predict_proba(queries)[0]).all()) == (True, "", True)
+    assert (named[0], np.isnan(model.predict_proba(queries)[0]).all()) == ("", True)
 
 
 def test_a_weight_is_a_number_of_copies(rng):
@@ -82,3 +83,9 @@ def test_a_weight_is_a_number_of_copies(rng):
     assert not np.allclose(
         weighted.predict_proba(X), NearestSubspaceClassifier(2).fit(X, y).predict_proba(X), atol=1e-3
     )
+
+
+def test_a_sample_with_one_value_to_spare_gets_no_certainty(rng):
+    model, (X, y) = NearestSubspaceClassifier(2).fit(*classes(rng, 2000, 0.3)), classes(rng, 1000, 0.3)
+    X[:, 3:] = np.nan
+    assert model.predict_proba(X).max(1).mean() < model.score(X, y) + 0.15

@@ -50,10 +50,15 @@ def _refuse_misreadable(value: object, name: str) -> None:
         if value and isinstance(value[0], list | tuple | np.ndarray):
             for part in value:
                 _refuse_misreadable(part, name)
-    elif isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+    elif is_lazily_masked(value) or (isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False))):
         raise TypeError(
             f"{name} is a masked array, whose mask would be lost: fill it, or pass mask= where there is one"
         )
+
+
+def is_lazily_masked(value: object) -> bool:
+    """Whether it is a Dask array of masked chunks, which NumPy would read without their masks."""
+    return hasattr(value, "chunks") and hasattr(getattr(value, "_meta", None), "filled")
 
 
 def check_paired(first: object, second: object, names: tuple[str, str], *, broadcast: bool = False) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._arrays import is_lazily_masked
 from ._executor import Request
 
 Shape = tuple[int, ...]
@@ -17,6 +18,8 @@ Shape = tuple[int, ...]
 
 def split_masked(values: Any) -> tuple[Any, NDArray[np.bool_] | None]:
     """The data of a masked array, or of a list of them, and where it is kept. Anything else has no mask."""
+    if is_lazily_masked(values):
+        values = values.compute()
     if isinstance(values, list | tuple) and values and any(hasattr(part, "filled") for part in values[:1000]):
         values = np.ma.stack(values)
     if not (isinstance(values, np.ndarray) and hasattr(values, "filled")):
@@ -54,8 +57,6 @@ class Batch(NamedTuple):
     @classmethod
     def of(cls, request: Request, catalog: Callable[[], _core.Catalog]) -> "Batch":
         queries, mask = request.queries, request.mask
-        if mask is None and queries.ndim <= 2:
-            return cls(request)
         shape = catalog().shape
         sample = None if shape is None else tuple(shape)
         if not (axes := leading_axes(queries.shape, sample)):

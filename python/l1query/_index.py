@@ -141,7 +141,7 @@ class Index(Searchable):
             samples = np.where(kept, samples, np.float32(np.nan))
         try:
             self._executor.gallery.add_samples(
-                samples, sample_labels(X, y), rank, bool(robust), Call(threads, progress)
+                samples, sample_labels(X, y), rank, bool(robust), None, Call(threads, progress)
             )
         except ValueError as error:
             raise (ValueError(f"{error}. {_MISSING}") if re.match(r"X\[.*is NaN", str(error)) else error) from None
@@ -276,6 +276,13 @@ class Index(Searchable):
 def index_on(executor: Local) -> Index:
     """The index whose subspaces are those of `executor`."""
     return Index._around(executor)
+
+
+def weighted_index(X: Any, y: Labels, weights: Floats | None, rank: int, robust: bool, threads: int) -> Index:
+    """`Index.from_samples`, where each sample counts as so many copies."""
+    index, listed = Index([]), None if weights is None else weights.tolist()
+    index._executor.gallery.add_samples(X, as_labels(y), rank, robust, listed, Call(threads, None))
+    return index
 
 
 def write_draft(index: Index, replacement: _core.Replacement, progress: Progress = None) -> None:

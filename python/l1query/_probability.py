@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats
-from ._index import Index
+from ._index import Index, weighted_index
 
 # The samples that are held out: this share of each class, and at most so many, or so many values.
 _HELD_OUT, _MOST_HELD, _MOST_VALUES = 1 / 4, 1000, 3_000_000
 # The nearest classes that each of them is compared with: this many, or more while the values fitted stay so few.
 _NEAREST, _MOST_FITTED = 4, 10_000_000
 # With nothing to hold out, and the bounds of the search.
-_DEFAULT_SHARPNESS, _SHARPNESS_RANGE = 5.0, (1e-3, 1e4)
+_DEFAULT_SHARPNESS, _SHARPNESS_RANGE = 2.0, (1e-3, 1e4)
 # The values that are explained at a time.
 _TOGETHER = 1 << 22
 
@@ -45,11 +45,7 @@ class Samples(NamedTuple):
         return self.part(firsts)._replace(weights=None if (weights == 1).all() else weights)
 
     def subspaces(self, rank: int, robust: bool, threads: int) -> Index:
-        values = self.values
-        if self.weights is not None:
-            # A weight counts in the squares that the singular vectors explain.
-            values = (values.T * np.sqrt(self.weights / self.weights.max())).T
-        return Index.from_samples(values, self.classes, rank, robust=robust, threads=threads)
+        return weighted_index(self.values, self.classes, self.weights, rank, robust, threads)
 
 
 class Calibration(NamedTuple):
@@ -59,22 +55,26 @@ class Calibration(NamedTuple):
 
     def probabilities(self, index: Index, queries: Any, distances: Floats, threads: int) -> Floats:
         """From the `distances` of `queries` to every class. Where those are NaN, so are these."""
-        sizes = self.size or _residual_sizes(index, queries, distances.argmin(1), threads)
-        return _shares(_log_margins(distances, sizes), self.sharpness)
+        if self.size:
+            return _shares(_log_margins(distances, self.size), self.sharpness)
+        sizes, counts = _residual_sizes(index, queries, distances.argmin(1), threads)
+        # Even independent residuals give no more certainty than their number. With none, the fit is exact.
+        sharpness = np.where(counts > 0, np.minimum(self.sharpness, counts), self.sharpness)
+        return _shares(_log_margins(distances, sizes), sharpness[:, np.newaxis])
 
 
-def _residual_sizes(index: Index, queries: Any, winners: NDArray[Any], threads: int) -> Floats:
-    """For each query, its median residual times the number of its values."""
-    rows, sizes = queries.reshape(len(queries), -1), np.empty(len(queries))
+def _residual_sizes(index: Index, queries: Any, winners: NDArray[Any], threads: int) -> tuple[Floats, Floats]:
+    """For each query, its median residual times their number, and that number."""
+    rows, (sizes, counts) = queries.reshape(len(queries), -1), np.empty((2, len(queries)))
     step = max(1, _TOGETHER // rows.shape[1])
     for part in (slice(start, start + step) for start in range(0, len(rows), step)):
         errors = np.abs(index.explain(rows[part], winners[part], threads=threads).residual)
         # Values that are hidden, or that the fit passes through, say nothing of the noise. They sort last.
         counted = (errors > 1e-9 * np.abs(np.ma.getdata(rows[part]))) & ~np.ma.getmaskarray(rows[part])
-        ordered, counts = np.sort(np.where(counted, errors, np.inf)), counted.sum(1)
-        usual = np.take_along_axis(ordered, counts[:, np.newaxis] // 2, 1)[:, 0]
-        sizes[part] = np.where(counts > 0, usual * counts, 0)
-    return sizes
+        ordered, count = np.sort(np.where(counted, errors, np.inf)), counted.sum(1)
+        usual = np.take_along_axis(ordered, count[:, np.newaxis] // 2, 1)[:, 0]
+        sizes[part], counts[part] = np.where(count > 0, usual, 0) * count, count
+    return sizes, counts
 
 
 def _log_margins(distances: Floats, sizes: Floats | float) -> Floats:
@@ -83,7 +83,7 @@ def _log_margins(distances: Floats, sizes: Floats | float) -> Floats:
     return np.asarray(np.log1p(leads / np.maximum(sizes, 1e-9 * distances.max(1) + 1e-300)[:, np.newaxis]))
 
 
-def _shares(log_margins: Floats, sharpness: float, counts: Floats | float = 1) -> Floats:
+def _shares(log_margins: Floats, sharpness: Floats | float, counts: Floats | float = 1) -> Floats:
     odds = counts * np.exp(-sharpness * log_margins)
     return np.asarray(odds / odds.sum(1, keepdims=True))
 
@@ -105,7 +105,7 @@ def calibrated(samples: Samples, rank: int, robust: bool, threads: int) -> Calib
     hits = index.search(queries[usable], k, threads=threads)
     # The last of them also stands for the others, which are further off.
     counts = np.append(np.ones(k - 1), 1 + (len(index) - k) / 2)
-    residuals = _residual_sizes(index, queries[usable], hits.labels[:, 0], threads)
+    residuals = _residual_sizes(index, queries[usable], hits.labels[:, 0], threads)[0]
     fixed = float(max(np.median(residuals), 1e-3 * np.median(hits.distances[:, 1]))) or 1 if len(sizes) == 2 else None
     logs = _log_margins(hits.distances, fixed or residuals)
     # A true class that is not among the nearest counts as the last of them. And as in Platt's method, a little of each

@@ -272,6 +272,10 @@ class Searchable:
         threads: int | None,
         progress: Progress,
     ) -> Batch:
+        if mask is None and among is None and type(queries) is np.ndarray and queries.ndim <= 2:
+            # The tuples' own constructors would add a tenth to the time of a small search.
+            request = tuple.__new__(Request, (queries, None, None, threads, progress, None, 0))
+            return tuple.__new__(Batch, (request, None, None))
         if mask is not None:
             check_paired(queries, mask, (name, "mask"), broadcast=True)
             mask = as_mask(mask)

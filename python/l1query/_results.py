@@ -22,6 +22,7 @@ class _Summarised:
             elif item.metadata.get("picture"):
                 text = f"<{value.dtype} array of shape {value.shape}>"
             else:
+                value = np.ma.filled(value.astype(object), "--") if hasattr(value, "filled") else value
                 text = " ".join(np.array2string(value, separator=", ", precision=5, threshold=12, edgeitems=2).split())
             parts.append(f"{item.name}={text}")
         return f"{type(self).__name__}({', '.join(parts)})"

@@ -1,6 +1,7 @@
 """A scikit-learn classifier. It needs the `sklearn` extra."""
 
 import math
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -27,8 +28,8 @@ __all__ = ["NearestSubspaceClassifier"]
 class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Give each sample the class whose linear subspace is nearest in ℓ¹ distance.
 
-    NaN is a missing value. A sample with no more values than the rank fits every class, so its class is masked, and its
-    scores are NaN.
+    NaN is a missing value. A sample with no more values than the rank fits every class, so it gets -1 or "",
+    which is no class, with a warning. Its scores are NaN.
 
     Parameters
     ----------
@@ -132,11 +133,14 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         nearest = self.index_.nearest(samples, method=method, threads=threads)
         if type(nearest) is np.ndarray:
             return np.asarray(self.classes_[nearest])
-        # Much of scikit-learn drops a mask, so what is under it must be no class either.
-        nothing = no_label(self.classes_, self.classes_.tolist())
-        return np.ma.MaskedArray(
-            np.append(self.classes_, nothing)[nearest.filled(-1)], nearest.mask, fill_value=nothing
+        # scikit-learn's metrics cannot take a masked array.
+        nothing, unanswered = no_label(self.classes_, self.classes_.tolist()), np.flatnonzero(nearest.mask)
+        warnings.warn(
+            f"{len(unanswered)} of the samples, first X[{unanswered[0]}], have too few values that are not NaN to be "
+            f"classified. They get {nothing!r}, which is no class",
+            stacklevel=2,
         )
+        return np.asarray(np.append(self.classes_, nothing)[nearest.filled(-1)])
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """Minus the distance to each class, or for two classes the first distance minus the second."""

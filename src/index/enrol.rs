@@ -10,8 +10,20 @@ use super::{Change, Gallery, Label};
 use crate::array::{Array, accepted, entry, is_sample};
 use crate::error::{require, show_shape};
 use crate::linalg::Matrix;
+use crate::linalg::products::scale;
 use crate::runtime::{Job, memory};
 use crate::{Error, Result};
+
+/// How samples become subspaces.
+#[derive(Clone, Copy)]
+pub struct Learning<'a> {
+    /// The most singular vectors of a label.
+    pub rank: NonZeroUsize,
+    /// Whether NaN is missing, and gaps and gross errors are first repaired.
+    pub robust: bool,
+    /// How many copies each sample counts as. None may be negative.
+    pub weights: Option<&'a [f64]>,
+}
 
 impl Gallery {
     /// Prepares to add the spans of the bases in `stacks`, which each have the shape `(n, r, *shape)`. Without
@@ -52,23 +64,23 @@ impl Gallery {
         self.prepare_add(Enrolment { shape, labels, most_vectors, rank: None, read: &read, name: &name }, job)
     }
 
-    /// Prepares to add, for each of `labels` in sorted order, the top `rank` singular vectors of its `samples`.
-    /// Those have the shape `(N, *shape)`, and one label each. If `robust`, NaN is missing, and gross errors are first repaired.
+    /// Prepares to add, for each of `labels` in sorted order, the top singular vectors of its `samples`.
+    /// Those have the shape `(N, *shape)`, and one label each.
     pub fn prepare_samples(
         &self,
         samples: &impl Array,
         labels: Vec<Label>,
-        rank: NonZeroUsize,
-        robust: bool,
+        learning: Learning,
         job: &Job,
     ) -> Result<Change> {
-        let given = samples.shape();
+        let (Learning { rank, robust, weights }, given) = (learning, samples.shape());
         require!(
             given.len() >= 2 || given == [0],
             "X must be (N, *shape), with one sample per row, but it has shape {}",
             show_shape(given)
         );
         check_one_each(given[0], labels.len())?;
+        require!(weights.is_none_or(|weights| weights.len() == labels.len()), "there must be a weight for each sample");
         let mut groups: BTreeMap<Label, Vec<usize>> = BTreeMap::new();
         for (at, label) in labels.into_iter().enumerate() {
             groups.entry(label).or_default().push(at);
@@ -83,7 +95,7 @@ impl Gallery {
             accepted(shape)
         );
         let name = |at: usize, vector: usize, place| entry("X", &[members[at][vector]], &given[1..], place);
-        let read = |at: usize| {
+        let unweighted = |at: usize| {
             let read = vectors(samples, shape, members[at].len(), |j, target| samples.read(&[members[at][j]], target));
             let Some((data, stride)) = robust.then(|| (&read.matrix.data, read.matrix.view().stride())) else {
                 return Ok(read);
@@ -94,6 +106,16 @@ impl Gallery {
             let is_seen = |column: &[f64]| column[..read.matrix.rows].iter().any(|value| !value.is_nan());
             require!(data.chunks(stride).any(is_seen), "every value of label {} is missing", labels[at]);
             repaired(read, rank.get(), job)
+        };
+        let read = |at: usize| {
+            let mut read = unweighted(at)?;
+            if let Some(weights) = weights {
+                let most = members[at].iter().map(|&sample| weights[sample]).fold(f64::MIN_POSITIVE, f64::max);
+                for (j, &sample) in members[at].iter().enumerate() {
+                    scale(read.matrix.col_mut(j), (weights[sample] / most).sqrt());
+                }
+            }
+            Ok(read)
         };
         let labels = labels.clone();
         self.prepare_add(

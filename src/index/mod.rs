@@ -23,6 +23,7 @@ pub use catalog::Catalog;
 pub(crate) use catalog::rising;
 pub use change::Change;
 pub(crate) use change::check_count;
+pub use enrol::Learning;
 pub(crate) use enrol::check_one_each;
 pub use label::Label;
 pub(crate) use label::check_new;

@@ -5,21 +5,26 @@ use faer::Mat;
 use super::subspace::Vectors;
 use crate::Result;
 use crate::linalg::Matrix;
+use crate::linalg::products::scale;
 use crate::linalg::pursuit::{ACCURACY, LowRank};
 use crate::runtime::{Job, memory};
 
 /// The directions that are pursued beyond the rank. Fewer take the rest of the data's variety for errors.
-const SPARE_DIRECTIONS: usize = 6;
+const SPARE_DIRECTIONS: usize = 3;
 /// λ is the usual one times the first, plus the second over the shorter side. Otherwise a few samples collapse into
 /// their common part.
 const LENIENCY: [f32; 2] = [0.9, 3.5];
 /// A coordinate or a sample is scaled down to this many times the usual size. Levelling all costs accuracy on faces.
 const STANDS_OUT: f64 = 3.0;
 /// So few samples show no more than their common shape. Only errors that are `GROSS` times the upper quartile of their
-/// differences from it, and `GROSS_SHARE` of the value that is due, are replaced.
+/// differences from it and `GROSS_SHARE` of the value that is due, and `ABOVE_SHAPE` times its upper values, are replaced.
 const FEW_SAMPLES: usize = 4;
 const GROSS: f64 = 16.0;
 const GROSS_SHARE: f64 = 0.5;
+const ABOVE_SHAPE: f64 = 1.5;
+/// Where most values are zero, as in counts, all others would pass for errors. Those up to this many times the small
+/// ones are kept.
+const SPARSE_KEPT: f64 = 8.0;
 /// Two samples' strengths are compared on this share of the coordinates: those where both are largest.
 const STRONG_SHARE: f64 = 0.2;
 /// An entry within this share of a typical one of its fit is kept as it is, so that exact data stays exact.
@@ -47,6 +52,11 @@ pub fn repaired(Vectors { mut matrix, epsilon }: Vectors, rank: usize, job: &Job
     if unseen.contains(&true) {
         (0..cols).for_each(|col| bridge(&mut matrix.col_mut(col)[..rows], &unseen));
     }
+    // A sample that is wholly wrong has nothing sparse to repair, but it need not outweigh the others.
+    let Sizes { samples, usual_sample, .. } = Sizes::of(&matrix);
+    for (col, size) in samples.into_iter().enumerate().filter(|(_, size)| *size > usual_sample) {
+        scale(matrix.col_mut(col), usual_sample / size / STANDS_OUT);
+    }
     Ok(Vectors { matrix, epsilon: precision })
 }
 
@@ -64,20 +74,36 @@ fn repair_by_pursuit(matrix: &mut Matrix, rank: usize, job: &Job) -> Result<bool
         }
     };
     let (shape, leniency) = ([matrix.rows.max(matrix.cols), short], LENIENCY[0] + LENIENCY[1] / short as f32);
-    let mut is_changed = false;
+    let (mut is_changed, small) = (false, small_if_sparse(matrix).map_or(-1.0, |small| SPARSE_KEPT * small));
     LowRank::pursue(shape, read, rank + SPARE_DIRECTIONS, leniency, job)?.each_block(job, |first, given, low| {
         let ((top, left), [given, low]) =
             (corner(first), [given, low].map(|each| if is_tall { each.as_ref() } else { each.transpose() }));
         for (col, (given, low)) in (left..).zip(given.col_iter().zip(low.col_iter())) {
             let values = matrix.col_mut(col)[top..].iter_mut().zip(&sizes.coordinates[top..]);
             for ((value, size), (given, &low)) in values.zip(given.iter().zip(low.iter())) {
-                let is_kept = (given - low).abs() <= CLOSE;
+                let is_kept = ((given - low).abs() <= CLOSE) | (value.abs() <= small);
                 *value = [f64::from(low) * size * sizes.samples[col], *value][usize::from(is_kept)];
                 is_changed |= !is_kept;
             }
         }
     })?;
     Ok(is_changed)
+}
+
+/// The size of the small values that are not zero, if most are.
+fn small_if_sparse(matrix: &Matrix) -> Option<f64> {
+    let values =
+        || matrix.view().columns().into_iter().flat_map(|column| &column[..matrix.rows]).map(|value| value.abs());
+    let count = |test: fn(f64) -> bool| {
+        matrix
+            .view()
+            .columns()
+            .iter()
+            .map(|column| column[..matrix.rows].iter().filter(|&&value| test(value)).count())
+            .sum::<usize>()
+    };
+    let is_sparse = count(|value| value == 0.0) > count(|value| value.abs() > 0.0);
+    is_sparse.then(|| quantile(values().filter(|&size| size > 0.0), 0.1, &mut Vec::new()).max(0.0))
 }
 
 /// Takes a few samples for one shape at several strengths. Where two disagree, it trusts the smaller value.
@@ -87,16 +113,22 @@ fn repair_by_shape(matrix: &mut Matrix) {
     let seen = |sample: &&&[f64]| sample.iter().filter(|value| value.is_normal()).count();
     let reference = samples.iter().max_by_key(seen).expect("a label has a sample");
     let strengths = Vec::from_iter(samples.iter().map(|sample| strength(sample, reference)));
-    let mut votes = Vec::new();
+    let votes_on = |row: usize| {
+        samples
+            .iter()
+            .zip(&strengths)
+            .map(move |(sample, strength)| sample[row] / strength)
+            .filter(|vote| vote.is_finite())
+    };
+    let least = (0..rows).filter_map(|row| votes_on(row).map(f64::abs).reduce(f64::min));
+    let (ceiling, mut votes) = (ABOVE_SHAPE * quantile(least, 0.99, &mut Vec::new()).max(0.0), Vec::new());
     let shape = Vec::from_iter((0..rows).map(|row| {
         votes.clear();
-        votes.extend(
-            samples
-                .iter()
-                .zip(&strengths)
-                .map(|(sample, strength)| sample[row] / strength)
-                .filter(|vote| vote.is_finite()),
-        );
+        votes.extend(votes_on(row));
+        // Errors may have the majority by chance.
+        if votes.iter().any(|vote| vote.abs() <= ceiling) {
+            votes.retain(|vote| vote.abs() <= GROSS * ceiling);
+        }
         votes.sort_by(f64::total_cmp);
         let middle =
             [votes.len().saturating_sub(1) / 2, votes.len() / 2].map(|at| votes.get(at).copied().unwrap_or(0.0));
@@ -106,9 +138,11 @@ fn repair_by_shape(matrix: &mut Matrix) {
         sample.iter().zip(&shape).map(move |(value, due)| (value - strength * due).abs())
     });
     let gross = GROSS * quantile(errors, 0.75, &mut Vec::new());
+    let small = small_if_sparse(matrix).map_or(0.0, |small| SPARSE_KEPT * small);
     for (col, strength) in strengths.into_iter().enumerate() {
         for (value, due) in matrix.col_mut(col).iter_mut().zip(shape.iter().map(|due| strength * due)) {
-            if value.is_nan() || strength != 0.0 && (*value - due).abs() > gross.max(GROSS_SHARE * due.abs()) {
+            let is_high = strength != 0.0 && value.abs() > small.max(ceiling * strength.abs());
+            if value.is_nan() || is_high && (*value - due).abs() > gross.max(GROSS_SHARE * due.abs()) {
                 *value = due;
             }
         }
@@ -133,6 +167,8 @@ fn strength(sample: &[f64], reference: &[f64]) -> f64 {
 struct Sizes {
     coordinates: Vec<f64>,
     samples: Vec<f64>,
+    /// That of the samples that do not stand out.
+    usual_sample: f64,
 }
 
 impl Sizes {
@@ -156,7 +192,11 @@ impl Sizes {
             .map(|col| quantile(relative(col).map(|(size, row)| size / coordinates[row]), 0.5, &mut scratch));
         let samples = Vec::from_iter(samples);
         let typical = usual(samples.iter().copied()).unwrap_or(1.0);
-        Self { samples: samples.into_iter().map(|size| held(size, typical)).collect(), coordinates }
+        Self {
+            samples: samples.into_iter().map(|size| held(size, typical)).collect(),
+            coordinates,
+            usual_sample: typical,
+        }
     }
 }
 

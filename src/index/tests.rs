@@ -82,8 +82,7 @@ fn samples_are_grouped_by_sorted_label() {
     let change = gallery.prepare_samples(
         &Dense { shape: &[3, 3], values: &values },
         labels.to_vec(),
-        1.try_into().unwrap(),
-        false,
+        super::Learning { rank: 1.try_into().unwrap(), robust: false, weights: None },
         &Job::sequential(),
     );
     gallery.apply(change.unwrap());

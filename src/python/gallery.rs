@@ -144,11 +144,19 @@ impl Gallery {
         labels: Vec<Label>,
         rank: &Object,
         robust: bool,
+        weights: Option<Vec<f64>>,
         call: Call,
     ) -> PyResult<()> {
         let (rank, samples) = (positive("rank", rank)?, Array::new(samples, "X")?);
         let samples = samples.view();
-        self.0.change(&call, |gallery, job| gallery.prepare_samples(&samples, labels, rank, robust, job))
+        self.0.change(&call, |gallery, job| {
+            gallery.prepare_samples(
+                &samples,
+                labels,
+                index::Learning { rank, robust, weights: weights.as_deref() },
+                job,
+            )
+        })
     }
 
     fn remove(&self, py: Python, labels: Vec<Label>) -> PyResult<()> {

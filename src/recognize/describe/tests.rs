@@ -58,7 +58,7 @@ fn a_region_is_cut_like_an_image_of_its_own() {
     let own = Vec::from_iter((0..48 * 48).map(|at| level(at, 48)));
     let around = Vec::from_iter((0..70 * 90).map(|at: usize| match (at / 90, at % 90) {
         (row @ 10..58, column @ 30..78) => own[(row - 10) * 48 + column - 30],
-        _ => f64::NAN,
+        _ => 99.0,
     }));
     let cut = |shape: &[usize], values, region| Framing::new([48, 48]).cut(&Dense { shape, values }, region, "image");
     let part = cut(&[70, 90], &around, Some(Region { corner: [10.0, 30.0], size: [48.0, 48.0] })).unwrap();
