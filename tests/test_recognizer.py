@@ -174,7 +174,8 @@ def test_harmful_images_are_named_and_set_aside(enrolled, views, probes, rng, sa
         ("duplicate", "obj04")
     ] * 8
     assert notes == {f"images[{at}]": note for at, note in enumerate(expected, 64)}
-    assert (people.threshold, decisions(people, probes[0])) == (enrolled.threshold, decisions(enrolled, probes[0]))
+    assert people.threshold == pytest.approx(enrolled.threshold, rel=0.01)
+    assert decisions(people, probes[0]) == decisions(enrolled, probes[0])
     people.remove(["obj03", "obj04"])
     assert not any(name in saved(people) for name in (b"obj03", b"obj04", b"images[67]"))
 

@@ -6,6 +6,7 @@
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use super::frame::{Frame, Plane};
+use crate::linalg::simd::vectorized;
 use crate::recognize::filter::{Channels, Filter};
 use crate::recognize::picture::Picture;
 
@@ -73,16 +74,15 @@ impl Relief {
 #[inline(always)]
 fn stencil(wide: &Plane, value: impl Fn([[f32; 3]; 3]) -> f32) -> Plane {
     let size = Picture { height: wide.size.height - 2, width: wide.size.width - 2 };
-    let mut values = Vec::with_capacity(size.area());
-    for row in 0..size.height {
-        let [above, own, below] = [0, 1, 2].map(|down| wide.row(row + down).as_flattened().windows(3));
-        values.extend(
-            above
-                .zip(own)
-                .zip(below)
-                .map(|((above, own), below)| [value([above, own, below].map(|near| [near[0], near[1], near[2]]))]),
-        );
-    }
+    let mut values = vec![[0.0]; size.area()];
+    vectorized!(|_s| for (row, line) in values.chunks_exact_mut(size.width).enumerate() {
+        let near = |down: usize| &wide.row(row + down).as_flattened()[..line.len() + 2];
+        let (a, b, c) = (near(0), near(1), near(2));
+        for at in 0..line.len() {
+            line[at] =
+                [value([[a[at], a[at + 1], a[at + 2]], [b[at], b[at + 1], b[at + 2]], [c[at], c[at + 1], c[at + 2]]])];
+        }
+    });
     Plane { size, values }
 }
 

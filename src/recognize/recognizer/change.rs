@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::constants::{ALIKE, CLAIM, MEMBER_PER_OWN, PERHAPS_MEMBER, SURELY_MEMBER};
 use super::member::{COST, Member, Rival, WEIGHT};
+use super::probes::Moved;
 use super::{Photo, Recognizer, SetAside};
 use crate::Result;
 use crate::error::require;
@@ -45,7 +46,7 @@ impl Recognizer {
                 || album.len() != self.members.get(label).map_or(0, |member| member.photos.len())
         });
         let changed = next.learn(albums, job)?;
-        next.probe(&changed, job)?;
+        next.probe(&changed, Moved::Anywhere, job)?;
         notes.extend(next.screen_misfiled(&changed, job)?);
         next.unmask_strangers(CLAIM, |rival| new.binary_search(&rival.label).is_ok());
         next.set_aside.extend(notes.iter().filter(|note| !note.is_repeat()).cloned());
@@ -71,7 +72,7 @@ impl Recognizer {
         next.set_aside.retain(|note| note.other.iter().chain([&note.label]).all(|label| !gone.contains(label)));
         next.unmask_strangers(PERHAPS_MEMBER, |rival| gone.contains(&rival.label));
         let changed = next.learn(labels.iter().map(|label| (label.clone(), vec![])).collect(), job)?;
-        next.probe(&changed, job)?;
+        next.probe(&changed, Moved::Anywhere, job)?;
         Ok(next.settled())
     }
 
@@ -110,7 +111,7 @@ impl Recognizer {
             next.strangers =
                 strangers.into_iter().zip(blanks).filter(|(_, blank)| !blank).map(|(photo, _)| photo).collect();
         }
-        next.probe(&BTreeSet::new(), job)?;
+        next.probe(&BTreeSet::new(), Moved::Anywhere, job)?;
         let fits_as_well = |rival: &Rival| {
             let own = self.members.get(&rival.label).map_or(0.0, Member::usual_misfit);
             f64::from(rival.misfit) < if own > 0.0 { MEMBER_PER_OWN * own } else { ALIKE }

@@ -128,10 +128,11 @@ impl Recognizer {
         Ok(list)
     }
 
-    /// The position of each label that `list` could end on.
+    /// The position of each label that `list` is at all likely to end on.
     pub(super) fn in_the_running(&self, list: &Shortlist, job: &Job) -> Result<Vec<usize>> {
-        let leads = list.leads.iter().chain(self.far_leads(list, job)?).map(|lead| lead.at);
-        Ok(leads.chain(list.unmoved_leads.iter().copied()).collect())
+        let far = self.far_leads(list, job)?.iter().take(self.aligner.tuning.far_kept);
+        let leads = list.leads.iter().chain(far).map(|lead| lead.at);
+        Ok(leads.chain(list.unmoved_leads.iter().copied().take(UNMOVED_LISTED)).collect())
     }
 
     /// The labels that look likeliest at the wide grain, from where the image came.

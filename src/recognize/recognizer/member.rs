@@ -164,7 +164,7 @@ impl Member {
         })?;
         photos.iter_mut().zip(owns).for_each(|(photo, own)| photo.facts.own = own);
 
-        let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, job)?.view().to_owned::<f32>()));
+        let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, &views, job)?.view().to_owned::<f32>()));
         let guides = Guides { templates, gist: gist(&descriptions) };
         Ok(Self { photos, subspace, guides, outlines, mirrored: Arc::default() })
     }
@@ -206,11 +206,13 @@ pub fn misfit_among(photo: &Photo, mates: &[&Photo], aligner: &Aligner, job: &Jo
 
 /// They are of the images as they came, since aligning a turned head only misplaces it. Mirror images count too: a head
 /// that has been seen turned one way is then known turned the other.
-fn outline_vectors(describer: &Describer, photos: &[Photo], job: &Job) -> Result<Matrix> {
+fn outline_vectors(describer: &Describer, photos: &[Photo], views: &[View], job: &Job) -> Result<Matrix> {
     let learned = spread(photos.len(), MOST_LEARNED);
     let outlines = job.map(learned.len(), COST, |at| {
         let frame = photos[learned[at]].crop.frame(describer)?;
-        Ok([&frame, &frame.mirrored()].map(|frame| describer.outline(&describer.view(frame, Pose::UNMOVED))))
+        let outline = |frame: &Frame| describer.outline(&describer.view(frame, Pose::UNMOVED));
+        let own = if views[at].pose == Pose::UNMOVED { describer.outline(&views[at]) } else { outline(&frame) };
+        Ok([own, outline(&frame.mirrored())])
     })?;
     let [down, across, ..] =
         Channels::sum(outlines.iter().flatten()).motions(1.0).map(|motion| motion.values.into_flattened());

@@ -6,6 +6,7 @@ use super::calibration::pair;
 use super::change::Albums;
 use super::constants::*;
 use super::member::{COST, Member, Rival, misfit_among};
+use super::probes::Moved;
 use super::{Photo, Reason, Recognizer, SetAside};
 use crate::Result;
 use crate::index::Label;
@@ -61,7 +62,7 @@ impl Recognizer {
                 return Ok(notes);
             }
             changed = self.learn(self.without(found.keys()), job)?;
-            self.probe(&changed, job)?;
+            self.probe(&changed, Moved::Away, job)?;
             notes.extend(found.into_values());
         }
     }

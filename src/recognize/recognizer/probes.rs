@@ -14,6 +14,14 @@ use crate::index::Label;
 use crate::runtime::Job;
 use crate::search::Hit;
 
+/// Which way the subspaces of changed labels have gone, for the images of the others.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moved {
+    Anywhere,
+    /// They have only lost images, and so are nobody's new rival.
+    Away,
+}
+
 impl Recognizer {
     /// Each member's photographs, with its label.
     pub(super) fn photos(&self) -> impl Iterator<Item = (&Label, &Photo)> + Clone {
@@ -28,7 +36,7 @@ impl Recognizer {
     }
 
     /// Brings every image's rivals up to date, after the subspaces of the `changed` labels came, went or moved.
-    pub(super) fn probe(&mut self, changed: &BTreeSet<Label>, job: &Job) -> Result<()> {
+    pub(super) fn probe(&mut self, changed: &BTreeSet<Label>, moved: Moved, job: &Job) -> Result<()> {
         let last = self.last_sampled();
         let is_probe = |facts: &Facts| facts.lot <= last || facts.own.is_some_and(|own| f64::from(own) > DOUBTFUL);
         let members = self.photos().map(|(label, photo)| is_probe(&photo.facts).then_some((Some(label), photo)));
@@ -46,7 +54,7 @@ impl Recognizer {
                         && rivals[0].stand_in.is_none()
                         && rivals.iter().all(|rival| !changed.contains(&rival.label))
             });
-            if let Some(rivals) = standing.filter(|_| changed.is_empty()) {
+            if let Some(rivals) = standing.filter(|_| changed.is_empty() || moved == Moved::Away) {
                 return Ok(rivals.clone());
             }
             self.rivals_unless(own, photo, job, |list| {
