@@ -50,8 +50,10 @@ def embed(images: Sequence[Array], boxes: Array) -> tuple[Array, float]:
 
 def as_photographs(crops: Array) -> tuple[list[Array], Array]:
     """Crops as dlib expects faces: larger, in RGB and with room around them. And a square box for each."""
-    framed = [cv2.resize(np.pad(crop, 12, "edge"), None, fx=2.5, fy=2.5) for crop in as_bytes(crops)]
-    (height, width), side = framed[0].shape, round(2.5 * np.mean(crops.shape[1:]))
+    side, own = 120, float(np.mean(crops.shape[1:]))
+    framed = [np.pad(crop, round(own / 4), "edge") for crop in as_bytes(crops)]
+    framed = [cv2.resize(image, None, fx=side / own, fy=side / own) for image in framed]
+    height, width = framed[0].shape
     box = [(width - side) // 2, (height - side) // 2, side, side]
     return [np.dstack([image] * 3) for image in framed], np.array([box] * len(crops))
 

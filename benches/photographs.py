@@ -33,6 +33,9 @@ def _rows() -> Iterator[tuple[str, Images, Images, float]]:
         yield name, gallery, asked, 0
         for share in shares.get(name, ()):
             yield f"{name}, misaligned by {share:.0%}", gallery, moved(asked, share), share
+    yield "ORL at its full size, 92×112", *workloads.orl().alternate(), 0
+    gallery, asked = PHOTOGRAPHS["Yale extreme"]()
+    yield "Yale extreme, misaligned by 10%", gallery, moved(asked, 0.1), 0
     for name in ("AR sittings", "AR, one image"):
         gallery, asked = PHOTOGRAPHS[name]()
         yield f"{name}, gallery and queries misaligned by 10%", moved(gallery, 0.1, 1), moved(asked, 0.1), 0
@@ -54,6 +57,16 @@ def crops() -> None:
         lbph = face_peers.named_by_lbph(gallery, asked.X) == asked.y
         dlib = face_peers.named_by_dlib(gallery, asked.X) == asked.y if is_face and face_peers.has_dlib() else None
         row(title, *at_least(named.mean(), target, "%"), *map(percent, (*halves, lbph, dlib)))
+
+
+def shortlist() -> None:
+    table("The shortlist against aligning to every label", "queries", "another label", "known as another label")
+    for name, share in ("AR sittings", 0), ("AR sittings", 0.1), ("AR scarves", 0), ("AR scarves", 0.05):
+        gallery, asked = PHOTOGRAPHS[name]()
+        people, queries = enrol(gallery), moved(asked, share).X
+        who, best = people.recognize(queries), people.recognize(queries, len(people)).labels
+        title = name + (f", misaligned by {share:.0%}" if share else "")
+        row(title, percent(who.labels != best), percent(who.known & (who.labels != best)))
 
 
 def whole() -> None:
@@ -138,5 +151,6 @@ def main() -> None:
     if not face_peers.has_dlib():
         print("\ndlib is left out: DLIB_PYTHON names no Python that has it.")
     crops()
+    shortlist()
     whole()
     speed()
