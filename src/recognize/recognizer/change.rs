@@ -150,7 +150,7 @@ impl Recognizer {
         let subspaces = self.members.iter().map(|(label, member)| (label.clone(), member.subspace.clone()));
         (self.gallery, self.outlines) = (Arc::new(self.gallery.with_only(subspaces)), OnceLock::new());
         self.guides = self.members.values().map(|member| member.guides.clone()).collect();
-        self.shared = Arc::default();
+        (self.shared, self.sieve) = Default::default();
     }
 
     /// The end of every change.

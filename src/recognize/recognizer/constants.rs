@@ -27,6 +27,8 @@ pub const FAR_VIEW: f32 = 3.0;
 
 /// The singular vectors of the subspace of a label's outlines and their mirror images.
 pub const OUTLINE_RANK: usize = 12;
+/// The likeliest labels whose outlines are compared.
+pub const OUTLINED: usize = 128;
 /// The outlines are asked where the misfit is above this share of the runner-up's.
 pub const NEAR_TIE: f64 = 0.93;
 /// They decide if their own misfit is below this, which under a cover or harsh light it is not, and stands apart.

@@ -105,6 +105,7 @@ impl Recognizer {
                 && gallery.catalog().shape() == Some(&describer.shape())
                 && gallery.precision() == Precision::Single
                 && gallery.sketch().is_none()
+                && gists.blocks.iter().all(|gist| gist.cols() == 1)
                 && crops.blocks.iter().all(|crop| crop.cols() == framing.planes()),
             "its parts differ in shape"
         );

@@ -9,9 +9,8 @@ use std::collections::BTreeSet;
 
 use super::Recognizer;
 use super::constants::{FAR_VIEW, UNMOVED_LISTED};
-use super::member::{Guides, misfit};
+use super::member::misfit;
 use crate::Result;
-use crate::index::Block;
 use crate::linalg::products::correlate;
 use crate::linalg::simd::vectorized;
 use crate::recognize::align::{Aligner, Placement, Template, Tuning};
@@ -32,6 +31,8 @@ struct Lead {
 pub struct Shortlist<'a> {
     /// The positions of all the labels that it was chosen from.
     pub among: &'a [usize],
+    /// The same, with the likeliest first if they are many.
+    pub likeliest: Vec<usize>,
     /// How many labels are wanted.
     k: usize,
     /// The image as it came, and where it looks like the gallery, if that is elsewhere.
@@ -113,15 +114,22 @@ impl Recognizer {
         let located = self.aligner.new_view(frame, self.shared(job)?.locate(&self.aligner, &unmoved, job)?);
         let anchors = Vec::from_iter([unmoved].into_iter().chain(located));
         let described = Vec::from_iter(anchors.iter().map(|view| describer.describe(view, Grain::Fine, view.pose)));
-        let mut list =
-            Shortlist { among, k, anchors, leads: Vec::new(), unmoved_leads: Vec::new(), far_leads: OnceCell::new() };
+        let mut list = Shortlist {
+            among,
+            likeliest: among.to_vec(),
+            k,
+            anchors,
+            leads: Vec::new(),
+            unmoved_leads: Vec::new(),
+            far_leads: OnceCell::new(),
+        };
 
-        let mut sieved = among.to_vec();
         if among.len() > tuning.sieved + list.more() {
-            let ranked = self.ranked(&described, among, |guides| &guides.gist, job)?;
-            sieved = first_of_each(&ranked, tuning.sieved + list.more()).iter().map(|lead| lead.at).collect();
+            list.likeliest =
+                self.sieve(job)?.ranked(&Vec::from_iter(described.iter().map(|each| &each.values.data[..])), among);
         }
-        let ranked = self.ranked(&described, &sieved, |guides| &guides.templates[Grain::Fine as usize].basis, job)?;
+        let sieved = &list.likeliest[..among.len().min(tuning.sieved + list.more())];
+        let ranked = self.ranked(&described, sieved, Grain::Fine, job)?;
         list.leads = first_of_each(&ranked, tuning.listed + list.more());
         let unmoved = ranked.iter().filter(|lead| lead.anchor == 0).map(|lead| lead.at);
         list.unmoved_leads = unmoved.take(tuning.listed_in_doubt.max(UNMOVED_LISTED) + list.more()).collect();
@@ -141,20 +149,13 @@ impl Recognizer {
             return Ok(known);
         }
         let described = [self.describer().describe(list.unmoved(), Grain::Wide, Pose::UNMOVED)];
-        let ranked =
-            self.ranked(&described, list.among, |guides| &guides.templates[Grain::Wide as usize].basis, job)?;
+        let ranked = self.ranked(&described, list.among, Grain::Wide, job)?;
         Ok(list.far_leads.get_or_init(|| first_of_each(&ranked, self.aligner.tuning.far_listed + list.more())))
     }
 
-    /// Each label `among` with each of the anchors that are `described`, by how much of that its `basis` explains in
+    /// Each label `among` with each of the anchors that are `described`, by how much of that its template explains in
     /// least squares, which takes one pass.
-    fn ranked(
-        &self,
-        described: &[Description],
-        among: &[usize],
-        basis: fn(&Guides) -> &Block,
-        job: &Job,
-    ) -> Result<Vec<Lead>> {
+    fn ranked(&self, described: &[Description], among: &[usize], grain: Grain, job: &Job) -> Result<Vec<Lead>> {
         let square = |each: &Description| {
             let mut square = [0.0];
             vectorized!(|s| correlate(s, each.values.view(), 0, &each.values.data, &mut square));
@@ -164,7 +165,7 @@ impl Recognizer {
         let (mut ranked, mut coef) = (Vec::with_capacity(described.len() * among.len()), Vec::new());
         for &at in among {
             job.check()?;
-            let basis = basis(&self.guides[at]).matrix::<f32>()?;
+            let basis = self.template(at, grain).basis.matrix::<f32>()?;
             for (anchor, description) in described.iter().enumerate() {
                 coef.clear();
                 coef.resize(basis.cols, 0.0);

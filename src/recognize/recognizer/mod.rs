@@ -18,6 +18,7 @@ mod misfiling;
 mod naming;
 mod probes;
 mod screening;
+mod sieve;
 #[cfg(test)]
 mod tests;
 
@@ -37,9 +38,11 @@ use crate::Result;
 use crate::array::Array;
 use crate::error::require;
 use crate::index::{Gallery, Label, Precision};
+use crate::linalg::padded;
 use crate::runtime::Job;
 use constants::SHARED_IMAGES;
 use member::{COST, Guides, Member};
+use sieve::Sieve;
 
 /// Aligns photographs, names them, and tells strangers.
 ///
@@ -74,6 +77,8 @@ pub struct Recognizer {
     guides: Arc<[Guides]>,
     /// What they have in common, once an image has needed it.
     shared: Arc<OnceLock<Shared>>,
+    /// Their gists, likewise.
+    sieve: Arc<OnceLock<Sieve>>,
     /// The subspaces of their outlines, once a near tie has needed them.
     outlines: OnceLock<Arc<Gallery>>,
     limits: Limits,
@@ -99,6 +104,7 @@ impl Recognizer {
             gallery: Arc::new(gallery),
             guides: Arc::default(),
             shared: Arc::default(),
+            sieve: Arc::default(),
             outlines: OnceLock::new(),
             limits: Limits { misfit: 0.0, gap: f64::INFINITY },
         })
@@ -149,6 +155,14 @@ impl Recognizer {
 
     fn window(&self, crop: &Crop, pose: Pose) -> Result<Crop> {
         Ok(Crop::of(&crop.frame(self.describer())?.moved(pose).middle(self.framing().window())))
+    }
+
+    fn sieve(&self, job: &Job) -> Result<&Sieve> {
+        if let Some(made) = self.sieve.get() {
+            return Ok(made);
+        }
+        let made = Sieve::new(&self.guides, padded(self.describer().length(Grain::Fine)), job)?;
+        Ok(self.sieve.get_or_init(|| made))
     }
 
     /// It is learned from the images with the least lots, so it needs no place in the file.

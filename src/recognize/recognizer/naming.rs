@@ -69,7 +69,7 @@ impl Recognizer {
             }
             let known = self.limits.admit(misfits);
             if !known && !is_blank && matches.get(1).is_some_and(|next| misfits.first > NEAR_TIE * next.hit.distance) {
-                self.break_tie(&mut matches, &list, &scope, job)?;
+                self.break_tie(&mut matches, &list, job)?;
                 misfits =
                     Misfits { first: matches[0].hit.distance, second: misfits.second.min(matches[1].hit.distance) };
             }
@@ -134,7 +134,10 @@ impl Recognizer {
     }
 
     /// Puts first the label whose outlines fit, if one clearly does. Fine detail fails where a head is turned.
-    fn break_tie(&self, matches: &mut Vec<Match>, list: &Shortlist, scope: &Scope, job: &Job) -> Result<()> {
+    fn break_tie(&self, matches: &mut Vec<Match>, list: &Shortlist, job: &Job) -> Result<()> {
+        let catalog = self.gallery.catalog();
+        let likeliest = Vec::from_iter(list.likeliest.iter().take(OUTLINED).map(|&at| catalog.labels()[at].clone()));
+        let scope = &Scope::new(catalog, Some(&likeliest))?;
         let outline = self.describer().outline(list.unmoved());
         let norm = outline.norm().max(f32::MIN_POSITIVE);
         let values = Vec::from_iter(outline.values.as_flattened().iter().map(|value| f64::from(value / norm)));
