@@ -57,7 +57,7 @@ use sieve::Sieve;
 ///     let values = Vec::from_iter((0..48 * 48).map(|at| level(f64::from(at / 48), f64::from(at % 48))));
 ///     empty.crop(&Dense { shape: &[48, 48], values: &values }, None, "image")
 /// };
-/// let (rings, wall) = (crop(|y, x| 2.0 + (0.01 * (y * y + 2.0 * x * x)).sin())?, crop(|_, _| 150.0)?);
+/// let (rings, wall) = (crop(|y, x| 2.0 + (0.005 * (y * y + 2.0 * x * x)).sin())?, crop(|_, _| 150.0)?);
 /// let (one, _) = empty.add(vec![(Label::Int(7), Photo::new(rings.clone(), "rings")?)], &job)?;
 /// let answers = one.recognize(&[rings, wall], 1.try_into().unwrap(), None, &job)?;
 /// assert_eq!((answers[0].known, answers[1].known), (true, false));
