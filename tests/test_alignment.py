@@ -153,7 +153,7 @@ def test_a_symmetric_part_is_known_by_one_label(rng, count):
 def test_strangers_that_get_in_make_it_stricter(rng):
     washers, nuts = (drawn(rng, 30, sides, (230, 230, 230)) for sides in (40, 10))
     parts = Recognizer.from_images(
-        [*washers[:10], *drawn(rng, 10, 3, (230, 230, 230))], np.repeat(["washer", "wedge"], 10)
+        [*washers[:10], *drawn(rng, 10, 3, (230, 230, 230))], np.repeat(["washer", "wedge"], 10), false_accept=0.3
     )
     assert parts.recognize(nuts[20:]).known.mean() > 0.5
     parts.calibrate(0.05, nuts[:20])

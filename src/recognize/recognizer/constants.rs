@@ -50,12 +50,16 @@ pub const LONE_PER_OWN: f64 = 1.2;
 /// It is raised by a share `STAND_IN_GROWTH` for each label past two.
 pub const FEW_LABELS: usize = 4;
 pub const STAND_IN_GROWTH: f64 = 0.03;
-/// A label is symmetric if its mirror images fit it within this factor of its own, or within this misfit. They then say
-/// nothing of a stranger, and the stand-in is at least the last two: a multiple of their misfit, and a misfit.
-pub const SYMMETRIC_PER_OWN: f64 = 1.1;
+/// A label is symmetric if its mirror images fit it within this factor of its own, or within this misfit.
+/// They then say nothing of a stranger, and the stand-in is at least a multiple of their misfit, or a least misfit.
+pub const SYMMETRIC_PER_OWN: f64 = 1.15;
 pub const SYMMETRIC_MISFIT: f64 = 0.22;
-pub const LONE_PER_SYMMETRIC: f64 = 1.7;
+pub const LONE_PER_SYMMETRIC: f64 = 1.6;
 pub const LONE_IF_SYMMETRIC: f64 = 0.3;
+/// Noise makes any face symmetric, but it also makes a wrong pose fit. So that floor is at most this share of the misfit
+/// of the label's own images at this pose.
+pub const LONE_PER_MISPLACED: f64 = 0.65;
+pub const MISPLACED: [f32; 4] = [0.0, 0.0, -0.25, 0.2];
 /// The images of a label that are mirrored to tell.
 pub const MIRRORED_IMAGES: usize = 5;
 /// In colour, a misfit is that of the shape or of the hues, whichever is worse. The hues count as at least this share of

@@ -121,8 +121,8 @@ pub struct Member {
     pub guides: Guides,
     /// The vectors that span its outlines.
     pub outlines: Arc<Block>,
-    /// The median misfit of its mirror images, once a gallery of few labels has needed it.
-    pub mirrored: Arc<OnceLock<f64>>,
+    /// The least that stands in for its runner-up, once a gallery of few labels has needed it.
+    pub least_stand_in: Arc<OnceLock<f64>>,
 }
 
 impl Member {
@@ -166,7 +166,7 @@ impl Member {
 
         let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, &views, job)?.view().to_owned::<f32>()));
         let guides = Guides { templates, gist: gist(&descriptions) };
-        Ok(Self { photos, subspace, guides, outlines, mirrored: Arc::default() })
+        Ok(Self { photos, subspace, guides, outlines, least_stand_in: Arc::default() })
     }
 
     /// The median misfit of its photographs to each other, or 0 if it has one.

@@ -115,22 +115,36 @@ impl Recognizer {
         if list.among.len() > FEW_LABELS {
             return Ok(None);
         }
-        let mirrored = |frame: &Frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance);
+        let mirrored = self.match_with(&list.unmoved().frame.mirrored(), at, job)?.hit.distance;
+        let lone = (LONE_PER_MIRRORED * mirrored).max(self.least_stand_in(at, job)?).min(LONE_MISFIT);
+        Ok(Some(lone * (1.0 + STAND_IN_GROWTH * list.among.len().saturating_sub(2) as f64)))
+    }
+
+    fn least_stand_in(&self, at: usize, job: &Job) -> Result<f64> {
         let member = &self.members[&self.gallery.catalog().labels()[at]];
-        if member.mirrored.get().is_none() {
-            let misfits = spread(member.photos.len(), MIRRORED_IMAGES).into_iter();
-            let misfits = misfits.map(|place| mirrored(&member.photos[place].crop.frame(self.describer())?));
+        if let Some(&known) = member.least_stand_in.get() {
+            return Ok(known);
+        }
+        let median = |misfit: &dyn Fn(Frame) -> Result<f64>| {
+            let places = spread(member.photos.len(), MIRRORED_IMAGES).into_iter();
+            let misfits = places.map(|place| misfit(member.photos[place].crop.frame(self.describer())?));
             let mut misfits = misfits.collect::<Result<Vec<f64>>>()?;
             misfits.sort_by(f64::total_cmp);
-            member.mirrored.get_or_init(|| misfits[misfits.len() / 2]);
+            Ok::<_, crate::Error>(misfits[misfits.len() / 2])
+        };
+        let (own, mirrored) =
+            (member.usual_misfit(), median(&|frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance))?);
+        let mut least = LONE_PER_OWN * own;
+        if mirrored < SYMMETRIC_MISFIT.max(SYMMETRIC_PER_OWN * own) {
+            let misplaced = median(&|frame| {
+                let (view, fine) =
+                    (self.describer().view(&frame, MISPLACED.into()), &member.guides.templates[Grain::Fine as usize]);
+                Ok(self.aligner.place(&view, fine, view.pose)?.score.into())
+            })?;
+            least =
+                least.max((LONE_PER_SYMMETRIC * mirrored).max(LONE_IF_SYMMETRIC).min(LONE_PER_MISPLACED * misplaced));
         }
-        let (own, own_mirrored) = (member.usual_misfit(), member.mirrored.get().copied().unwrap_or_default());
-        let mut floor = LONE_PER_OWN * own;
-        if own_mirrored < SYMMETRIC_MISFIT.max(SYMMETRIC_PER_OWN * own) {
-            floor = floor.max(LONE_PER_SYMMETRIC * own_mirrored).max(LONE_IF_SYMMETRIC);
-        }
-        let lone = (LONE_PER_MIRRORED * mirrored(&list.unmoved().frame)?).max(floor).min(LONE_MISFIT);
-        Ok(Some(lone * (1.0 + STAND_IN_GROWTH * list.among.len().saturating_sub(2) as f64)))
+        Ok(*member.least_stand_in.get_or_init(|| least))
     }
 
     /// Puts first the label whose outlines fit, if one clearly does. Fine detail fails where a head is turned.
