@@ -39,6 +39,10 @@ def dask_client(scheduler: str | None, workers: int | None) -> Iterator["Client"
         if not client.nthreads():
             say(f"Waiting for a worker to join {scheduler}")
         yield client
+    except (KeyboardInterrupt, SystemExit):
+        # A signal can leave Dask's books half written, of which its futures complain as they go.
+        sys.unraisablehook = lambda _: None
+        raise
     except KilledWorker:
         raise OSError("the Dask workers keep dying: see their logs, and whether a shard fits in memory") from None
     except (Exception, asyncio.CancelledError) as error:
