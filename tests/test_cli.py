@@ -142,8 +142,9 @@ def test_demo(tmp_path):
     result = command("demo", "--plot", tmp_path / "demo")
     assert result.stderr.endswith(f"Wrote {tmp_path / 'demo.png'}\n")
     lines = result.stdout.splitlines()
-    l2, l1, _ = (float(cell.rstrip("%")) for cell in lines[2].split()[-3:])
-    assert l1 > 90 > 70 > l2
+    noisy, moved = ([float(cell.rstrip("%")) for cell in lines[at].split()[-4:]] for at in (2, 4))
+    assert noisy[1] > 90 > 70 > noisy[0]
+    assert moved[3] > 90 > 70 > moved[2]
     assert (tmp_path / "demo.png").exists()
 
 
