@@ -85,9 +85,7 @@ def build(
         options.check_picture(sheet)
         if sheet.resolve() == output.resolve():
             raise ValueError(f"{sheet}: --sheet and --output name the same file")
-    source = open_samples(
-        gallery.absolute() if shards and pixels else gallery, shape, exclude, label, own_label=not pixels
-    )
+    source = open_samples(gallery.absolute() if shards and pixels else gallery, shape, exclude, label)
     dtype = np.float32 if float32 else np.float64
     if isinstance(source, ImageFolder) and not pixels:
         settings = Settings(find, shape, color, false_accept)
