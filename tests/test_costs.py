@@ -55,6 +55,8 @@ def test_running_out_of_memory_is_an_error(call):
         try:
             {GREEDY_CALLS[call]}
         except MemoryError:
+            # The allocator may keep the address space of what was freed, and a call needs some to spare.
+            resource.setrlimit(resource.RLIMIT_AS, (used + int(sys.argv[1]) + (64 << 20), -1))
             print("refused", index.nearest(query) == before)
     """
     for room in (20 << 20, 300 << 20):
