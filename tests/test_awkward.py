@@ -48,10 +48,12 @@ def test_the_rarest_problems_of_the_generator(seed, blemish):
     assert (outcome.flaw, outcome.error) == (None, None)
 
 
-def test_the_heaviest_rows_of_a_local_fit_count_in_the_objective():
+def test_a_local_fit_reaches_its_objective_within_the_stated_rounding():
     problem = awkward.problem(695744)
     fit = lad(problem.A, problem.b)
-    assert np.abs(problem.b - problem.A @ fit.coef).sum() == pytest.approx(fit.objective, rel=1e-3)
+    # The limit of docs/solver.md. The coefficients are near 1e13.
+    rounding = 1e-16 * (np.abs(problem.A) @ np.abs(fit.coef)).sum()
+    assert np.abs(problem.b - problem.A @ fit.coef).sum() == pytest.approx(fit.objective, abs=rounding)
 
 
 @pytest.mark.parametrize("response", awkward.RESPONSES)
