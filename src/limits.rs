@@ -20,5 +20,7 @@ pub const SKETCH_BYTES: usize = 8 << 30;
 pub const ROWS: usize = 1 << 31;
 /// Columns of a regression.
 pub const COLUMNS: usize = 4096;
+/// Quantiles of one call.
+pub const QUANTILES: usize = 1 << 16;
 /// Threads of one call.
 pub const THREADS: usize = 1024;

@@ -1,9 +1,11 @@
 """A seeded generator of awkward regressions, for `lad` and the searches, and a judge of their answers.
 
-A problem is a kind of matrix, a kind of response and a blemish. `problem(seed)` is the same on every run.
+A problem is a kind of matrix, a kind of response and a blemish. `problem(seed)` is the same on every run, and
+`generalised` gives it a quantile and weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import numpy as np
 from l1query import Fit, Index, SolverError, lad
@@ -185,17 +187,30 @@ class Problem:
     matrix: str
     response: str
     blemish: str
+    quantile: float = 0.5
+    weights: np.ndarray | None = None
+    weighting: str = "none"
 
     def __repr__(self):
-        return f"{self.A.shape[0]}×{self.A.shape[1]} {self.matrix}, {self.response}, {self.blemish}"
+        kinds = f"{self.matrix}, {self.response}, {self.blemish}"
+        return f"{self.A.shape[0]}×{self.A.shape[1]} {kinds}, τ = {self.quantile:g}, weights {self.weighting}"
+
+    def weighted(self):
+        """A and b on the rows that count, times their weights."""
+        if self.weights is None:
+            return self.A, self.b
+        kept = self.weights > 0
+        return self.weights[kept, None] * self.A[kept], self.weights[kept] * self.b[kept]
 
     @property
     def is_mild(self):
-        return self.blemish in MILD_BLEMISHES and self.matrix not in ILL_CONDITIONED
+        is_usual = self.weighting != "steep" and 1e-3 < self.quantile < 1 - 1e-3
+        return self.blemish in MILD_BLEMISHES and self.matrix not in ILL_CONDITIONED and is_usual
 
     def condition_number(self):
         """That of the columns that are not exactly dependent, after scaling rows and columns."""
-        A = self.A[:, self.A.any(axis=0)]
+        A = self.weighted()[0]
+        A = A[:, A.any(axis=0)]
         A = A / [np.median(np.abs(column[column != 0])) for column in A.T]
         A = A / np.maximum(np.abs(A).max(axis=1, initial=0), 1e-300)[:, None]
         values = np.linalg.svd(A / np.linalg.norm(A, axis=0), compute_uv=False)
@@ -215,6 +230,34 @@ def problem(seed, shape=None, matrix=None, response=None, blemish=None):
     return Problem(A, b, matrix, response, blemish)
 
 
+QUANTILES = [
+    lambda rng: 0.5,
+    lambda rng: rng.choice([0.01, 0.1, 0.25, 0.75, 0.9, 0.99]),
+    lambda rng: rng.choice([0.01, 0.1, 0.25, 0.75, 0.9, 0.99]),
+    lambda rng: rng.uniform(0.002, 0.998),
+    lambda rng: abs(rng.integers(2) - 10 ** rng.uniform(-15, -3)),
+]
+WEIGHTS = {
+    "smooth": lambda rng, m: rng.uniform(0.1, 3, m),
+    "bootstrap": lambda rng, m: rng.poisson(1, m).astype(float),
+    "missing": lambda rng, m: (rng.random(m) < rng.uniform(0.1, 0.95)).astype(float),
+    "steep": lambda rng, m: 10 ** rng.normal(-3, 2, m).clip(max=0),
+}
+
+
+def generalised(problem, seed):
+    """The problem at some quantile, and half of the time with weights. Rows that those leave out hold NaN."""
+    rng = np.random.default_rng([seed, 1])
+    problem = replace(problem, quantile=float(QUANTILES[rng.integers(len(QUANTILES))](rng)))
+    if rng.random() < 0.5 and problem.quantile != 0.5:
+        return problem
+    weighting = list(WEIGHTS)[rng.integers(len(WEIGHTS))]
+    weights = WEIGHTS[weighting](rng, len(problem.b))
+    weights[rng.integers(len(weights))] = 1
+    A, b = np.where(weights[:, None] > 0, problem.A, np.nan), np.where(weights > 0, problem.b, np.nan)
+    return replace(problem, A=A, b=b, weights=weights, weighting=weighting)
+
+
 def _usual_rows(sizes):
     """All but the huge ones, which are far above the median and are not reached from it by degrees."""
     ranked = np.sort(sizes[sizes > 0])
@@ -225,37 +268,57 @@ def _usual_rows(sizes):
     return sizes <= max(2**20 * upper[0], upper[np.argmax(np.r_[upper[1:] / upper[:-1] > step, True])])
 
 
-def flaw(A, b, fit, *, normwise=False):
+def flaw(A, b, fit, quantile=0.5, *, normwise=False, deferred=False):
     """What is wrong with a fit by the documented proof, or None. It uses nothing of the solver.
 
     `normwise` is the proof of the last resort, which holds equations to the size of whole vectors.
+    `deferred` residuals are computed from the coefficients when they are read, and so are rounded afresh.
     """
     if max(np.abs(A).max(), np.abs(b).max()) > 1e200:
         # A sentinel's terms can overflow.
         A, b = A.astype(np.longdouble), b.astype(np.longdouble)
     x, y, r, size = fit.coef, fit.dual, fit.residuals, np.abs(A)
-    if not (np.isfinite(x).all() and np.abs(y).max() <= 1):
+    below, above = 2 * (quantile - 1), 2 * quantile
+    if not (np.isfinite(x).all() and (y >= below).all() and (y <= above).all()):
         return "a coefficient or a dual value is out of range"
     terms = np.abs(b) + size @ np.abs(x) + np.abs(b[b != 0]).min(initial=np.abs(b).max())
-    terms += 1e-280 + normwise * fit.objective / len(b)
+    terms += 1e-280 + normwise * np.abs(r).mean()
     reached = b - A @ x
     if not (np.abs(reached - r) <= ROW_TOLERANCE * terms).all():
         return "the residuals are not those of the coefficients"
-    if not (np.abs(reached) - y * reached <= 2 * ROW_TOLERANCE * terms).all():
+    if not (
+        (np.abs(reached) <= 2 * ROW_TOLERANCE * terms) | np.isclose(y, np.where(reached < 0, below, above), 1e-13, 0)
+    ).all():
         return "the dual does not have the residuals' signs"
     usual = _usual_rows(size.max(axis=1, initial=0))
-    column_terms = np.abs(y) @ size + np.where(A == 0, np.inf, size).min(axis=0)
+    column_terms = np.abs(y) @ size - above * below * np.where(A == 0, np.inf, size).min(axis=0)
     if normwise:
-        column_terms += 2 * size[usual].sum(axis=0)
+        column_terms -= 2 * above * below * size[usual].sum(axis=0)
     if not (np.abs(y @ A) <= COLUMN_TOLERANCE * column_terms).all():
         return "the dual is not orthogonal to the columns"
-    if not abs(np.abs(r).sum() - fit.objective) <= 1e-13 * fit.objective:
+    afresh = deferred * ROW_TOLERANCE * terms[np.isclose(y, below, 1e-13, 0) | np.isclose(y, above, 1e-13, 0)].sum()
+    if not abs(np.maximum(above * r, below * r).sum() - fit.objective) <= 1e-13 * fit.objective + afresh:
         return "the objective is not the sum of the residuals"
     # Huge rows are only met to their own rounding. The others leave no such room.
     drift = abs((np.abs(reached) - np.abs(r))[usual].sum())
-    if not drift <= 1e-7 * fit.objective + 2e-13 * np.abs(b).sum() + 8 * EPSILON * terms[usual].sum():
+    if not drift <= 1e-7 * np.abs(r).sum() + 2e-13 * np.abs(b).sum() + 8 * EPSILON * terms[usual].sum():
         return "the coefficients do not reach the objective"
     return None
+
+
+def flaw_in(problem, fit, **options):
+    """`flaw` for a problem that may have weights: it is then that of the weighted rows."""
+    if problem.weights is not None:
+        kept, weights = problem.weights > 0, problem.weights[problem.weights > 0]
+        if fit.dual[~kept].any():
+            return "a row that is left out has a dual value"
+        # The division rounds.
+        dual, slopes = fit.dual[kept] / weights, (2 * (problem.quantile - 1), 2 * problem.quantile)
+        dual = np.where(np.isclose(dual, dual.clip(*slopes), 4 * EPSILON, 0), dual.clip(*slopes), dual)
+        fit = SimpleNamespace(
+            coef=fit.coef, objective=fit.objective, dual=dual, residuals=weights * fit.residuals[kept]
+        )
+    return flaw(*problem.weighted(), fit, problem.quantile, deferred=problem.weights is not None, **options)
 
 
 def is_quick(problem, fit):
@@ -292,17 +355,18 @@ class Outcome:
 
 
 def solve(problem, seed):
-    """Put a problem to `lad`, and for one seed in five also to the searches."""
-    A, b = problem.A, problem.b
+    """Put a problem to `lad`, and for one plain one in five also to the searches."""
+    A, b, options = problem.A, problem.b, (problem.quantile, problem.weights)
     try:
-        fit = lad(A, b)
-        normwise = fit.fallbacks > 1 and flaw(A, b, fit) is not None
-        found = flaw(A, b, fit, normwise=normwise)
-        if not found and seed % 5 == 0 and len(A) > A.shape[1]:
+        fit = lad(A, b, *options)
+        found = flaw_in(problem, fit)
+        if normwise := fit.fallbacks > 1 and found is not None:
+            found = flaw_in(problem, fit, normwise=True)
+        if not found and seed % 5 == 0 and len(A) > A.shape[1] and problem.quantile == 0.5 and problem.weights is None:
             found = search_flaw(problem, np.random.default_rng(seed))
     except SolverError as error:
         return Outcome(error=str(error))
     except ValueError as error:
-        overflows = np.abs(lad(A, b * 1e-100).coef).max() > 1e207
+        overflows = np.abs(lad(A, b * 1e-100, *options).coef).max() > 1e207
         return Outcome(beyond_range=True) if overflows else Outcome(error=str(error))
     return Outcome(fit, found, normwise=normwise)

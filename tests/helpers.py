@@ -9,10 +9,11 @@ from PIL import Image
 from scipy.optimize import linprog
 
 
-def highs(A, b):
-    """The least objective by SciPy, from the dual: the most of b·y with Aᵀy = 0 and |y| ≤ 1."""
+def highs(A, b, quantile=0.5, weights=1):
+    """The least objective by SciPy, from the dual: the most of b·y with Aᵀy = 0 and y between the loss's slopes."""
+    bounds = np.multiply.outer(weights, [2 * quantile - 2, 2 * quantile])
     tight = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
-    result = linprog(-b, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=(-1, 1), method="highs", options=tight)
+    result = linprog(-b, A_eq=A.T, b_eq=np.zeros(A.shape[1]), bounds=bounds, method="highs", options=tight)
     assert result.success
     return -result.fun
 

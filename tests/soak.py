@@ -1,4 +1,4 @@
-"""Solve many awkward problems on every core, and count what goes wrong: `make soak [PROBLEMS=1000000]`."""
+"""Solve many awkward problems on every core, and count what goes wrong: `make soak [PROBLEMS=1500000]`."""
 
 import sys
 from collections import Counter
@@ -7,12 +7,16 @@ from concurrent.futures import ProcessPoolExecutor
 import awkward
 
 SHARE = 2000
+# The seeds from here on have a quantile and weights.
+PLAIN = 1_000_000
 
 
 def run(seeds):
     counts, failures = Counter(), []
     for seed in seeds:
         problem = awkward.problem(seed)
+        if seed >= PLAIN:
+            problem = awkward.generalised(problem, seed)
         outcome = awkward.solve(problem, seed)
         counts["refused as beyond float64"] += outcome.beyond_range
         counts["proved only by the last resort"] += outcome.normwise
@@ -28,7 +32,7 @@ def run(seeds):
     return counts, failures
 
 
-def main(count=1_000_000, first=0):
+def main(count=1_500_000, first=0):
     must_be_zero = ["wrong answers, condition below 1e12", "errors, condition below 1e12"]
     total = Counter(dict.fromkeys(must_be_zero, 0))
     shares = [range(start, min(start + SHARE, first + count)) for start in range(first, first + count, SHARE)]

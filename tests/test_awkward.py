@@ -22,11 +22,14 @@ def proven(A, b, **options):
 
 
 @pytest.mark.usefixtures("every_simd_level")
-def test_generated_problems():
+@pytest.mark.parametrize("generalised", [False, True])
+def test_generated_problems(generalised):
     for seed in range(2500):
-        problem = awkward.problem(seed)
+        problem = awkward.generalised(awkward.problem(seed), seed) if generalised else awkward.problem(seed)
         outcome = awkward.solve(problem, seed)
-        assert (outcome.flaw, outcome.error, outcome.normwise) == (None, None, False), (seed, problem)
+        assert (outcome.flaw, outcome.error) == (None, None), (seed, problem)
+        # A quantile such as 1e-12 leaves some duals too small for the strict proof.
+        assert generalised or not outcome.normwise, (seed, problem)
         if problem.is_mild:
             assert (outcome.fit.fallbacks, awkward.is_quick(problem, outcome.fit)) == (0, True), (seed, problem)
 

@@ -77,6 +77,13 @@ def check_paired(first: object, second: object, names: tuple[str, str], *, broad
             )
 
 
+def check_tables(A: object, b: object, weights: object) -> None:
+    """`check_paired` for the arguments of `lad`. The core calls this unless they are all arrays."""
+    check_paired(A, b, ("A", "b"))
+    check_paired(A, weights, ("A", "weights"))
+    check_paired(b, weights, ("b", "weights"), broadcast=getattr(b, "ndim", 1) == getattr(weights, "ndim", 1))
+
+
 def as_real(value: object, name: str) -> NDArray[Any]:
     """`value` as an array that the core can read. The core calls this for anything that it cannot."""
     array = as_array(value, name)

@@ -46,7 +46,7 @@ class Fit:
         cls,
         coef: Floats,
         objective: Any,
-        rank: int,
+        rank: Any,
         dual: Floats,
         residuals: Floats,
         iterations: Any,
@@ -58,7 +58,7 @@ class Fit:
     @property
     def objective(self) -> Any: ...
     @property
-    def rank(self) -> int: ...
+    def rank(self) -> Any: ...
     @property
     def dual(self) -> Floats: ...
     @property
@@ -70,7 +70,15 @@ class Fit:
     @property
     def fallbacks(self) -> Any: ...
 
-def lad(A: ArrayLike, b: ArrayLike, *, threads: int | None = None, progress: Progress = None) -> Fit: ...
+def lad(
+    A: ArrayLike,
+    b: ArrayLike,
+    quantile: ArrayLike = 0.5,
+    weights: ArrayLike | None = None,
+    *,
+    threads: int | None = None,
+    progress: Progress = None,
+) -> Fit: ...
 
 @final
 class Replacement:

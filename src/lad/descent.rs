@@ -91,7 +91,7 @@ impl<'p, 'a> Descent<'p, 'a> {
 
     #[inline(always)]
     fn sweep<S: Simd>(&mut self, s: S, step: &[f64], first: bool) -> Trial {
-        let (a, lanes) = (self.problem.a, Pack::<S>::LANES);
+        let (a, quantile, lanes) = (self.problem.a, self.problem.quantile, Pack::<S>::LANES);
         self.problem.count_iteration();
         let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
         let mut gradient = self.problem.linear.clone();
@@ -119,7 +119,7 @@ impl<'p, 'a> Descent<'p, 'a> {
                 let new = zero.if_less(new.abs(), new, zero.times_sign_of(old));
                 new.store(after, 0);
                 let sign = one.times_sign_of(new);
-                sign.store(signs, 0);
+                quantile.slopes(s, sign).store(signs, 0);
                 agreement = agreement + sign.times_sign_of(old);
                 overshoot = overshoot + new.times_sign_of(old).min(zero);
             }

@@ -18,7 +18,7 @@ const GAP: f64 = 1e-11;
 /// The share of the way to the nearest bound that a step goes.
 const DAMPING: f64 = 0.9995;
 
-/// Per row: the residual's positive and negative parts, and the dual value's room to 1 and to −1.
+/// Per row: the residual's positive and negative parts, and the dual value's room to its upper and lower bound.
 #[derive(Clone, Copy)]
 struct Row {
     above: f64,
@@ -82,7 +82,8 @@ pub fn approach(problem: &mut Problem, job: &Job) -> Result<Vec<f64>> {
     let (a, len) = (problem.a, problem.residual.len());
     let mean = norm1(&problem.residual) / a.rows as f64;
     let (mut point, mut direction, mut x) = (Rows::new(len), Rows::new(len), vec![0.0; a.cols]);
-    let start = |&r: &f64| Row { above: r.max(0.0) + mean, below: (-r).max(0.0) + mean, headroom: 1.0, footroom: 1.0 };
+    let (headroom, footroom) = (problem.quantile.above, -problem.quantile.below);
+    let start = |&r: &f64| Row { above: r.max(0.0) + mean, below: (-r).max(0.0) + mean, headroom, footroom };
     point.fill(problem.residual.iter().map(start));
     let (mut roots, mut wanted, mut moved) = (Matrix::scratch(len, 1), Rows::new(len), Buffer::scratch(len));
 
@@ -119,7 +120,7 @@ pub fn approach(problem: &mut Problem, job: &Job) -> Result<Vec<f64>> {
                     ..row
                 }));
                 for ((force, wanted), root) in moved.iter_mut().zip(wanted.iter()).zip(&*roots) {
-                    *force = 0.5 * (wanted.footroom - wanted.headroom) - (wanted.above - wanted.below) * root * root;
+                    *force = headroom - wanted.headroom - (wanted.above - wanted.below) * root * root;
                 }
             });
             let mut force = transpose_times(a, &moved);

@@ -18,14 +18,18 @@ mod many;
 mod polish;
 mod problem;
 mod proof;
+mod quantile;
 mod routes;
 mod screening;
 mod simplex;
+mod table;
 mod target;
 #[cfg(test)]
 mod tests;
 
 pub use design::{Design, PRECISION, STORED_PRECISION};
-pub use many::Fits;
+pub use many::{Fits, Regressions};
+pub use quantile::Quantile;
 pub use routes::{Effort, Fit};
+pub use table::Table;
 pub use target::Target;

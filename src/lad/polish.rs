@@ -3,8 +3,8 @@
 //! The solver's answer is accurate beside its largest coefficient and dual value. That is not enough where a huge
 //! entry multiplies a small one. Refined in twice the precision, each is right to its own last digit.
 
-use super::Target;
 use super::proof::{ROW_TOLERANCE, UNDERFLOW, add_terms};
+use super::{Quantile, Target};
 use crate::Result;
 use crate::linalg::products::{add_scaled, norm1, power_of_two, unit_scale};
 use crate::linalg::{Elimination, Magnitudes, MatRef, Matrix, compensated};
@@ -90,7 +90,7 @@ impl<'a> Equations<'a> {
     }
 
     /// Sets the dual values of the vertex's rows so that they balance those of all the others, if they can.
-    pub fn balance(&self, dual: &mut [f64]) -> bool {
+    pub fn balance(&self, quantile: Quantile, dual: &mut [f64]) -> bool {
         for &(row, _) in &self.elimination.pivots {
             dual[self.rows[row] as usize] = 0.0;
         }
@@ -107,22 +107,24 @@ impl<'a> Equations<'a> {
             }
         }
         // Beside huge rows that cancel, the proof cannot see what the clamp cuts off.
-        let is_feasible = self.rows.iter().all(|&row| dual[row as usize].abs() <= 1.0 + 1e-9);
+        let mut is_feasible = true;
         for &row in &self.rows {
-            dual[row as usize] = dual[row as usize].clamp(-1.0, 1.0);
+            let value = &mut dual[row as usize];
+            is_feasible &= *value / quantile.slope(*value) <= 1.0 + 1e-9;
+            *value = quantile.clamp(*value);
         }
         is_feasible
     }
 
     /// Balances again, starting from the columns whose equations have the smallest terms. A column that depends on
     /// others takes on their rounding otherwise, which beside huge rows can be all of its own terms.
-    pub fn rebalance(&self, dual: &mut [f64], job: &Job) -> Result<bool> {
+    pub fn rebalance(&self, quantile: Quantile, dual: &mut [f64], job: &Job) -> Result<bool> {
         let by_terms = |j: usize| {
             let column = self.a.col(j);
             let terms: f64 = column.iter().zip(&*dual).map(|(value, dual)| (value * dual).abs()).sum();
             (j, unit_scale(terms.max(power_of_two(-900) * Magnitudes::of(column).largest)))
         };
-        Ok(Self::new(self.a, self.rows.clone(), (0..self.a.cols).map(by_terms).collect(), job)?.balance(dual))
+        Ok(Self::new(self.a, self.rows.clone(), (0..self.a.cols).map(by_terms).collect(), job)?.balance(quantile, dual))
     }
 }
 

@@ -6,16 +6,18 @@
 
 use std::ops::AddAssign;
 
+use super::Quantile;
 use crate::linalg::magnitudes::Sample;
 use crate::linalg::products::add_scaled;
 use crate::linalg::{Buffer, MatRef};
 
-/// A problem in the making: minimise ‖residual − a·x‖₁ − linear·x, for nearly orthonormal columns.
+/// A problem in the making: minimise the loss of residual − a·x, less linear·x, for nearly orthonormal columns.
 pub struct Problem<'a> {
     pub a: MatRef<'a>,
-    /// Padded. The sign bit is a row's dual value, even where the residual is zero.
+    pub quantile: Quantile,
+    /// Padded. The sign bit sets a row's dual value, even where the residual is zero.
     pub residual: Buffer<f64>,
-    /// The sum of sign · row over the rows that were screened out.
+    /// The sum of dual value · row over the rows that were screened out.
     pub linear: Vec<f64>,
     /// The sum of the steps already taken out of `residual`.
     pub x: Vec<f64>,
@@ -52,8 +54,8 @@ pub enum End {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(a: MatRef<'a>, residual: Buffer<f64>, linear: Vec<f64>) -> Self {
-        Self { a, residual, linear, x: vec![0.0; a.cols], work: Work::default() }
+    pub fn new(a: MatRef<'a>, quantile: Quantile, residual: Buffer<f64>, linear: Vec<f64>) -> Self {
+        Self { a, quantile, residual, linear, x: vec![0.0; a.cols], work: Work::default() }
     }
 
     /// Counts one pass over the rows.

@@ -5,7 +5,7 @@ use super::polish::Equations;
 use super::problem::{End, Problem, Work};
 use super::proof::{Claim, ROW_TOLERANCE, UNDERFLOW, Verdict, verify};
 use super::simplex::Patience;
-use super::{Design, Target, screening, simplex};
+use super::{Design, Quantile, Target, screening, simplex};
 use crate::linalg::products::{add_scaled, norm1, scale, times};
 use crate::linalg::{Buffer, Conditioned, Matrix, padded};
 use crate::runtime::Job;
@@ -30,11 +30,11 @@ const MODEST: f64 = 1e8;
 pub struct Fit {
     /// One per column, and 0 for a column that depends on others.
     pub coef: Vec<f64>,
-    /// The ℓ¹ norm of `residuals`.
+    /// The sum of the losses of `residuals`: at the median, their ℓ¹ norm.
     pub objective: f64,
     /// Padded: b − A·coef.
     pub residuals: Buffer<f64>,
-    /// Padded: at most 1 in size, orthogonal to every column, and of the sign of each residual.
+    /// Padded: between the loss's slopes, orthogonal to every column, and the slope at each residual but zero.
     pub dual: Buffer<f64>,
     /// The number of independent columns.
     pub rank: usize,
@@ -56,9 +56,15 @@ pub struct Effort {
 impl Design<'_> {
     /// Minimises ‖b − Ax‖₁. Fails with [`Error::Unproven`] rather than return an answer without its proof.
     pub fn fit(&self, target: &Target, job: &Job) -> Result<Fit> {
+        self.fit_quantile(target, Quantile::MEDIAN, job)
+    }
+
+    /// [`Design::fit`] for the loss of any quantile.
+    pub fn fit_quantile(&self, target: &Target, quantile: Quantile, job: &Job) -> Result<Fit> {
         let mut solver = Solver {
             design: self,
             target,
+            quantile,
             route: self.routes[0],
             basis: None,
             job,
@@ -66,20 +72,23 @@ impl Design<'_> {
             solves: 0,
             overflow: None,
         };
+        let loss =
+            |claim: &Claim| if quantile == Quantile::MEDIAN { claim.norm } else { quantile.loss(&claim.residuals) };
         let mut best: Option<(Claim, Route)> = None;
         for route in self.routes {
             (solver.route, solver.basis) = (route, self.basis(route, job)?);
             let Some((claim, drift)) = solver.prove()? else { continue };
-            if drift <= USELESS_DRIFT && best.as_ref().is_none_or(|(best, _)| claim.objective < best.objective) {
+            if drift <= USELESS_DRIFT && best.as_ref().is_none_or(|(best, _)| loss(&claim) < loss(best)) {
                 best = Some((claim, route));
             }
             if drift <= RIVAL_DRIFT {
                 break;
             }
         }
-        let Some((Claim { x: mut coef, mut residuals, dual, objective }, route)) = best else {
+        let Some((claim, route)) = best else {
             return Err(solver.overflow.map_or_else(|| unproven(self), beyond_range));
         };
+        let (objective, Claim { x: mut coef, mut residuals, dual, .. }) = (loss(&claim), claim);
         for (j, coef) in coef.iter_mut().enumerate() {
             let (x, factors) = (*coef, [self.scale(j), 1.0 / target.scale]);
             *coef = times_both(x, factors);
@@ -99,7 +108,7 @@ impl Design<'_> {
 }
 
 /// `value` times two powers of two, with no overflow or underflow on the way.
-pub(super) fn times_both(value: f64, [first, second]: [f64; 2]) -> f64 {
+fn times_both(value: f64, [first, second]: [f64; 2]) -> f64 {
     if (first * second).is_normal() { value * (first * second) } else { value * first * second }
 }
 
@@ -122,6 +131,7 @@ fn unproven(design: &Design) -> Error {
 struct Solver<'a> {
     design: &'a Design<'a>,
     target: &'a Target,
+    quantile: Quantile,
     route: Route,
     /// That of `route`.
     basis: Option<&'a Conditioned>,
@@ -135,22 +145,22 @@ struct Solver<'a> {
 impl Solver<'_> {
     /// A proven claim by the current route, and the share of the fitted values that rounding its coefficients costs.
     fn prove(&mut self) -> Result<Option<(Claim, f64)>> {
-        let a = self.design.matrix();
+        let (a, quantile) = (self.design.matrix(), self.quantile);
         let (mut x, mut remainder, mut unpolished) = (vec![0.0; a.cols], None, None);
         for round in 0..ROUNDS {
             let (mut claim, mut rows) = self.solve(x, remainder.as_ref())?;
             let verdict = self.judge(&mut claim)?;
             if let Verdict::Proven { drift } = verdict {
-                if drift <= POLISH_DRIFT * claim.objective + ROW_TOLERANCE * self.target.norm {
+                if drift <= POLISH_DRIFT * claim.norm + ROW_TOLERANCE * self.target.norm {
                     return Ok(Some((claim, 0.0)));
                 }
                 let copy = |values: &[f64]| Buffer::copy_of(values);
                 let (residuals, dual) = (copy(&claim.residuals), copy(&claim.dual));
-                unpolished = Some(Claim { x: claim.x.clone(), residuals, dual, objective: claim.objective });
+                unpolished = Some(Claim { quantile, x: claim.x.clone(), residuals, dual, norm: claim.norm });
             }
 
             if round == 0
-                && claim.residuals.iter().zip(&*claim.dual).any(|(residual, dual)| residual * dual < residual.abs())
+                && claim.residuals.iter().zip(&*claim.dual).any(|(&residual, &dual)| !quantile.agrees(residual, dual))
                 && let Some(whole) = self.target.unclamped()
             {
                 // The fit follows a value that was taken for an outlier.
@@ -179,24 +189,26 @@ impl Solver<'_> {
                     continue;
                 }
                 let dual = claim.dual[row];
-                *claimed = if residual * dual == residual.abs() { residual } else { 0.0 };
+                *claimed = if quantile.agrees(residual, dual) { residual } else { 0.0 };
                 violation = violation.max((residual - *claimed).abs());
             }
-            claim.objective = norm1(&claim.residuals);
+            claim.norm = norm1(&claim.residuals);
             let mut verdict = self.judge(&mut claim)?;
             if verdict == Verdict::RowFails {
                 // A row that is too small for the solver to see has the wrong sign, and too little weight to matter.
                 let rows = residuals.data.iter().zip(claim.dual.iter_mut()).filter(|(residual, _)| **residual != 0.0);
-                rows.for_each(|(residual, dual)| *dual = residual.signum());
+                rows.for_each(|(residual, dual)| *dual = quantile.slope(*residual));
                 claim.residuals.copy_from_slice(&residuals.data);
-                claim.objective = norm1(&claim.residuals);
+                claim.norm = norm1(&claim.residuals);
             }
             // A dual past its bounds calls for more pivots. If the best basis finds none, the excess is the rounding of
             // huge rows, and the proof decides.
             let is_last_word = self.route == Route::Elimination && round + 1 == ROUNDS;
-            if !matches!(verdict, Verdict::Proven { .. }) && (equations.balance(&mut claim.dual) || is_last_word) {
+            if !matches!(verdict, Verdict::Proven { .. })
+                && (equations.balance(quantile, &mut claim.dual) || is_last_word)
+            {
                 verdict = self.judge(&mut claim)?;
-                if verdict == Verdict::ColumnFails && equations.rebalance(&mut claim.dual, self.job)? {
+                if verdict == Verdict::ColumnFails && equations.rebalance(quantile, &mut claim.dual, self.job)? {
                     verdict = self.judge(&mut claim)?;
                 }
             }
@@ -211,14 +223,14 @@ impl Solver<'_> {
     /// Solves from `x`, which leaves `remainder` to fit, or else from zero. Also returns the rows fitted exactly.
     fn solve(&mut self, mut x: Vec<f64>, remainder: Option<&Target>) -> Result<(Claim, Vec<u32>)> {
         let basis = self.basis.map_or_else(|| self.design.matrix(), |conditioned| conditioned.basis.view());
-        let left = remainder.unwrap_or(self.target);
+        let (left, quantile) = (remainder.unwrap_or(self.target), self.quantile);
         self.solves += 1;
         if left.norm == 0.0 {
             // Dither is only negligible beside something.
             let zeros = || Matrix::zeros(basis.rows, 1).data;
-            return Ok((Claim { x, residuals: zeros(), dual: zeros(), objective: 0.0 }, Vec::new()));
+            return Ok((Claim { quantile, x, residuals: zeros(), dual: zeros(), norm: 0.0 }, Vec::new()));
         }
-        let mut problem = Problem::new(basis, left.start(), vec![0.0; basis.cols]);
+        let mut problem = Problem::new(basis, quantile, left.start(), vec![0.0; basis.cols]);
         // Near the optimum, pivots keep the digits that the descent's first long steps would round away.
         let end = match remainder {
             None => screening::solve_whole(&mut problem, self.job)?,
@@ -237,18 +249,18 @@ impl Solver<'_> {
         }
         add_scaled(&mut x, 1.0 / left.unit(), &step);
         residuals[basis.rows..].fill(0.0);
-        let (mut dual, objective) = left.finish(&mut residuals);
+        let (mut dual, norm) = left.finish(quantile, &mut residuals);
         let rows = vertex.into_iter().map(|(row, value)| {
-            dual[row as usize] = value.clamp(-1.0, 1.0);
+            dual[row as usize] = quantile.clamp(value);
             row
         });
         let rows = rows.collect();
-        Ok((Claim { x, residuals, dual, objective }, rows))
+        Ok((Claim { quantile, x, residuals, dual, norm }, rows))
     }
 
     /// The verdict on a claim, which becomes that of an exact fit if its residuals are only the rounding of one.
     fn judge(&self, claim: &mut Claim) -> Result<Verdict> {
-        let (design, rows) = (self.design, self.target.values.rows);
+        let (design, rows, quantile) = (self.design, self.target.values.rows, self.quantile);
         let (b, slack) = (&self.target.values.data[..], |j| design.slack(self.route, j));
         let check = |claim: &Claim| match verify(
             design.matrix(),
@@ -260,11 +272,8 @@ impl Solver<'_> {
             Verdict::RowFails if design.is_normwise(self.route) => {
                 let fitted: f64 = b.iter().zip(&*claim.residuals).map(|(b, residual)| (b - residual).abs()).sum();
                 // A caller's huge row must not excuse the others, so the last resort goes by the objective too.
-                let most = if self.route.is_last_resort() && !design.is_normwise(Route::Gram) {
-                    claim.objective
-                } else {
-                    f64::MAX
-                };
+                let most =
+                    if self.route.is_last_resort() && !design.is_normwise(Route::Gram) { claim.norm } else { f64::MAX };
                 verify(
                     design.matrix(),
                     (b, (fitted + self.target.norm).min(most) / rows as f64),
@@ -275,9 +284,9 @@ impl Solver<'_> {
             }
             verdict => Ok(verdict),
         };
-        if claim.objective <= EXACT_FIT * self.target.norm {
+        if claim.norm <= EXACT_FIT * self.target.norm {
             let zeros = || Matrix::zeros(rows, 1).data;
-            let exact = Claim { x: claim.x.clone(), residuals: zeros(), dual: zeros(), objective: 0.0 };
+            let exact = Claim { quantile, x: claim.x.clone(), residuals: zeros(), dual: zeros(), norm: 0.0 };
             if let verdict @ Verdict::Proven { .. } = check(&exact)? {
                 *claim = exact;
                 return Ok(verdict);
@@ -299,8 +308,8 @@ impl Solver<'_> {
             *reached = if huge[row] { claimed } else { b - *reached };
             change += reached.abs() - claimed.abs();
         }
-        if change.abs() > REPORTED_DRIFT * claim.objective + ROW_TOLERANCE * fitted[0] {
-            (claim.objective, claim.residuals) = (norm1(&reached), reached);
+        if change.abs() > REPORTED_DRIFT * claim.norm + ROW_TOLERANCE * fitted[0] {
+            (claim.norm, claim.residuals) = (norm1(&reached), reached);
         }
         let drift = change.abs() / (fitted[0] + fitted[1]);
         // Where most rows are huge, their size is to blame and not that of the coefficients, so no basis does better.

@@ -67,7 +67,7 @@ fn start_from_sample(problem: &mut Problem, job: &Job) -> Result<(Vec<f64>, Matr
     };
     let rows = Matrix::from_columns(runs * RUN, a.cols, |j, target| copy_runs(a.col(j), target));
     let residual = Matrix::from_columns(runs * RUN, 1, |_, target| copy_runs(&problem.residual, target));
-    let mut sample = Problem::new(rows.view(), residual.data, vec![0.0; a.cols]);
+    let mut sample = Problem::new(rows.view(), problem.quantile, residual.data, vec![0.0; a.cols]);
     let (start, mut inverse) = start_from_sample(&mut sample, job)?;
     scale(&mut inverse.data, stride as f64);
     let mut descent = Descent::new(&mut sample, inverse, &start);
@@ -166,15 +166,15 @@ fn solve_kept(
     kept: &[u32],
     solve: impl FnOnce(&mut Problem, &Matrix) -> Result<End>,
 ) -> Result<ControlFlow<Vertex, Miss>> {
-    let a = descent.problem.a;
+    let (a, quantile) = (descent.problem.a, descent.problem.quantile);
     let rows = a.gather(kept);
     let residual: Matrix = MatRef::new(&descent.problem.residual, a.rows, 1).gather(kept);
     let mut signs = Buffer::copy_of(&residual.data);
-    signs.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
+    signs.iter_mut().for_each(|value| *value = quantile.slope(*value));
     let mut linear = descent.gradient.clone();
     add_scaled(&mut linear, -1.0, &transpose_times(rows.view(), &signs));
 
-    let mut inner = Problem::new(rows.view(), residual.data, linear);
+    let mut inner = Problem::new(rows.view(), quantile, residual.data, linear);
     let end = solve(&mut inner, &descent.inverse)?;
     descent.problem.work += inner.work;
     let trial = descent.attempt(&inner.x);

@@ -15,6 +15,8 @@ use crate::runtime::Job;
 /// How far a dual value may pass its limit at the optimum, and how much further for each row in its sum.
 const TOLERANCE: f64 = 1e-12;
 const TOLERANCE_PER_ROW: f64 = 2.0 * f64::EPSILON;
+/// At a quantile with less spread than this, the rounding of one update to the gradient is above that tolerance.
+const LEAST_UPDATED: f64 = 1e-3;
 /// How often the edges are built afresh because their updates have drifted, before the simplex admits a stall.
 const RESTARTS: usize = 3;
 /// Matrix entries visited between checks for cancellation.
@@ -56,11 +58,13 @@ struct Simplex<'p, 'a, S: Simd> {
     edges: Matrix,
     /// ±1 for a free row, 0 for a held one.
     sign: Buffer<f64>,
+    /// The dual value of a free row, and 0 for a held one.
+    slope: Buffer<f64>,
     /// How each row's fit changes along the current edge.
     change: Buffer<f64>,
-    /// The linear term, plus sign · row over the free rows.
+    /// The linear term, plus slope · row over the free rows.
     gradient: Vec<f64>,
-    /// Per slot: dual value; squared edge length; dual limit, 1 for a row and else 0; scratch.
+    /// Per slot: dual value; squared edge length; 1 for a row, whose dual value has room, and else 0; scratch.
     per_slot: Matrix,
     /// The rows as columns, if there are so few that reading them across would cost more than this copy.
     by_rows: Option<Matrix>,
@@ -82,17 +86,18 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         let mut simplex = Self {
             by_rows,
             s,
-            problem,
-            tolerance: TOLERANCE + TOLERANCE_PER_ROW * rows as f64,
+            tolerance: (TOLERANCE + TOLERANCE_PER_ROW * rows as f64) * problem.quantile.spread(),
             slots: vec![None; cols],
             opened: 0,
             edges: Matrix::identity(cols, 1.0),
             sign: Buffer::scratch(rows),
+            slope: Buffer::scratch(rows),
             change: Buffer::scratch(rows),
             gradient: vec![0.0; cols],
             per_slot: Matrix::zeros(cols, 4),
             edge: vec![0.0; cols],
             entering: vec![0.0; cols],
+            problem,
         };
         simplex.restart();
         simplex
@@ -101,8 +106,9 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
     /// Frees every row, without moving.
     #[inline(always)]
     fn restart(&mut self) {
-        for (sign, residual) in self.sign.iter_mut().zip(self.problem.residual.iter()) {
-            *sign = 1f64.copysign(*residual);
+        let quantile = self.problem.quantile;
+        for ((sign, slope), residual) in self.sign.iter_mut().zip(&mut *self.slope).zip(&*self.problem.residual) {
+            (*sign, *slope) = (1f64.copysign(*residual), quantile.slope(*residual));
         }
         self.sum_gradient();
         let cols = self.slots.len();
@@ -120,7 +126,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
     #[inline(always)]
     fn sum_gradient(&mut self) {
         self.gradient.copy_from_slice(&self.problem.linear);
-        correlate(self.s, self.problem.a, 0, &self.sign, &mut self.gradient);
+        correlate(self.s, self.problem.a, 0, &self.slope, &mut self.gradient);
     }
 
     #[inline(always)]
@@ -182,18 +188,17 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
             };
             softness = (0.7 * softness + 0.3 * stop.at / unit_step).min(8.0 * stop.at / unit_step).max(1e-3 * softness);
 
-            if passed.len() > 16 + a.rows / 16 {
-                // So many updates would be slower than a new sum, and their rounding would pile up.
-                passed.iter().for_each(|point| self.sign[point.row as usize] *= -1.0);
-                self.sum_gradient();
-            } else {
-                for point in passed {
-                    self.set_sign(point.row, -self.sign[point.row as usize]);
-                }
+            // So many updates would be slower than a new sum, and their rounding would pile up.
+            let updates = passed.len() <= 16 + a.rows / 16 && self.problem.quantile.spread() > LEAST_UPDATED;
+            for point in passed {
+                self.set_sign(point.row, -self.sign[point.row as usize], updates);
             }
-            self.set_sign(stop.row, 0.0);
+            self.set_sign(stop.row, 0.0, updates);
             if let Some(leaving) = self.slots[slot].replace(stop.row) {
-                self.set_sign(leaving, -direction);
+                self.set_sign(leaving, -direction, updates);
+            }
+            if !updates {
+                self.sum_gradient();
             }
             self.per_slot.col_mut(LIMIT)[slot] = 1.0;
             self.step(stop.at);
@@ -226,10 +231,12 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         let s = self.s;
         let (stride, zero) = (padded(self.slots.len()), Pack::<S>::zero(s));
         let (table, scores) = self.per_slot.data.split_at_mut(SCRATCH * stride);
+        let (above, below) = (Pack::splat(s, self.problem.quantile.above), Pack::splat(s, self.problem.quantile.below));
         let mut best = zero;
         for at in (0..self.slots.len()).step_by(Pack::<S>::LANES) {
-            let excess =
-                Pack::<S>::load(s, table, DUAL * stride + at).abs() - Pack::load(s, table, LIMIT * stride + at);
+            let dual = Pack::<S>::load(s, table, DUAL * stride + at);
+            let limit = Pack::<S>::load(s, table, LIMIT * stride + at);
+            let excess = limit.mul_add(below, dual).max(zero - limit.mul_add(above, dual));
             let slope = excess * excess / Pack::load(s, table, LENGTH * stride + at);
             let score = Pack::splat(s, self.tolerance).if_less(excess, slope, zero);
             score.store(scores, at);
@@ -240,14 +247,21 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         for (at, &score) in scores[..self.slots.len()].iter().enumerate() {
             slot = std::hint::select_unpredictable(score == best, Some(at), slot);
         }
-        slot.filter(|_| best > 0.0).map(|slot| (slot, table[DUAL * stride + slot].abs() - table[LIMIT * stride + slot]))
+        slot.filter(|_| best > 0.0).map(|slot| {
+            let (dual, limit) = (table[DUAL * stride + slot], table[LIMIT * stride + slot]);
+            (slot, dual.abs() - limit * self.problem.quantile.slope(-dual).abs())
+        })
     }
 
+    /// Without `updates`, the gradient is left to be summed afresh.
     #[inline(always)]
-    fn set_sign(&mut self, row: u32, sign: f64) {
-        let a = self.problem.a;
-        let difference = sign - std::mem::replace(&mut self.sign[row as usize], sign);
-        add_row(a, self.by_rows.as_ref(), row, difference, &mut self.gradient);
+    fn set_sign(&mut self, row: u32, sign: f64, updates: bool) {
+        let slope = sign.abs() * self.problem.quantile.slope(sign);
+        self.sign[row as usize] = sign;
+        let difference = slope - std::mem::replace(&mut self.slope[row as usize], slope);
+        if updates {
+            add_row(self.problem.a, self.by_rows.as_ref(), row, difference, &mut self.gradient);
+        }
     }
 
     /// Moves `length` along the edge, leaving each residual on the side that its sign says.
@@ -318,7 +332,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
         let (a, stride) = (self.problem.a, padded(self.slots.len()));
         let (table, correction) = self.per_slot.data.split_at_mut(SCRATCH * stride);
         let duals = &mut table[DUAL * stride..][..stride];
-        self.change.copy_from_slice(&self.sign);
+        self.change.copy_from_slice(&self.slope);
         for (row, dual) in self.slots.iter().zip(duals.iter()) {
             if let Some(row) = row {
                 self.change[*row as usize] = -dual;

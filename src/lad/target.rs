@@ -1,6 +1,6 @@
 //! A right-hand side, and its way into and out of the solver's own scale.
 
-use super::dither;
+use super::{Quantile, dither};
 use crate::linalg::products::{CHUNK, RunningSum, norm1, power_of_two, scale, unit_scale};
 use crate::linalg::simd::{Pack, Simd, vectorized};
 use crate::linalg::{Buffer, Magnitudes, Matrix};
@@ -11,7 +11,7 @@ const WILD: f64 = power_of_two(30);
 /// Outliers stand apart if nothing lies within this factor below the limit.
 const APART: f64 = power_of_two(12);
 /// The largest value is kept in this range, so that no sum overflows and no rounding underflows.
-const RANGE: [f64; 2] = [power_of_two(-300), power_of_two(900)];
+pub(super) const RANGE: [f64; 2] = [power_of_two(-300), power_of_two(900)];
 /// Zeros start this far from zero, as a share of the smallest other value. They would tie otherwise.
 const ZERO_DITHER: f64 = power_of_two(-70);
 /// A residual within this share of its row's value is that value's rounding.
@@ -99,10 +99,10 @@ impl Target {
     }
 
     /// Takes the solver's last residuals back to the scale of `values`, without their dither or the clamping.
-    /// Returns the signs that they had, and their norm.
-    pub(super) fn finish(&self, residual: &mut [f64]) -> (Buffer<f64>, f64) {
+    /// Returns the dual values that they had, and their norm.
+    pub(super) fn finish(&self, quantile: Quantile, residual: &mut [f64]) -> (Buffer<f64>, f64) {
         let mut signs = Buffer::scratch(residual.len());
-        let norm = vectorized!(|s| self.write_finish(s, residual, &mut signs));
+        let norm = vectorized!(|s| self.write_finish(s, quantile, residual, &mut signs));
         let Some(limit) = self.limit else { return (signs, norm) };
         for (residual, value) in residual.iter_mut().zip(self.values.data.iter()) {
             *residual += value - value.clamp(-limit, limit);
@@ -111,7 +111,7 @@ impl Target {
     }
 
     #[inline(always)]
-    fn write_finish<S: Simd>(&self, s: S, residual: &mut [f64], signs: &mut [f64]) -> f64 {
+    fn write_finish<S: Simd>(&self, s: S, quantile: Quantile, residual: &mut [f64], signs: &mut [f64]) -> f64 {
         let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
         let (back, rounding) = (Pack::splat(s, 1.0 / self.unit()), Pack::splat(s, ROUNDING));
         let (limit, smallest) = (Pack::splat(s, self.limit.unwrap_or(f64::INFINITY)), Pack::splat(s, self.smallest));
@@ -121,7 +121,7 @@ impl Target {
             let mut part = zero;
             for at in Pack::<S>::positions(values.len()) {
                 let value = Pack::<S>::load(s, residual, at) * back;
-                one.times_sign_of(value).store(signs, at);
+                quantile.slopes(s, one.times_sign_of(value)).store(signs, at);
                 let noise = rounding * Pack::load(s, values, at).abs().min(limit).max(smallest);
                 let value = noise.if_less(value.abs(), value, zero);
                 value.store(residual, at);

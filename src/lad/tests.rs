@@ -5,8 +5,9 @@ use proptest::prelude::*;
 use super::descent::{Descent, first_guess};
 use super::problem::Problem;
 use super::proof::{Claim, Verdict, verify};
-use super::{Design, Fit, PRECISION, Target, interior};
+use super::{Design, Fit, PRECISION, Quantile, Regressions, Target, interior};
 use crate::Error;
+use crate::array::Dense;
 use crate::linalg::products::{dot, norm1, times};
 use crate::linalg::{Buffer, Matrix, Scaled, orthonormalize};
 use crate::runtime::Job;
@@ -71,7 +72,7 @@ fn the_proof_rejects_each_kind_of_wrong_claim() {
     let (held, free) = (dual.iter().position(|y| y.abs() < 1.0).unwrap(), dual.iter().position(|&y| y == 1.0).unwrap());
     let judge = |spoil: &dyn Fn(&mut Claim)| {
         let (residuals, dual) = (Buffer::copy_of(&residuals), Buffer::copy_of(&dual));
-        let mut claim = Claim { x: coef.clone(), residuals, dual, objective };
+        let mut claim = Claim { quantile: Quantile::MEDIAN, x: coef.clone(), residuals, dual, norm: objective };
         spoil(&mut claim);
         verify(a.view(), (&b.data, 0.0), &claim, |_| 0.0, &Job::sequential()).unwrap()
     };
@@ -83,8 +84,20 @@ fn the_proof_rejects_each_kind_of_wrong_claim() {
         assert_eq!(judge(&|claim| claim.dual[free] = -1.0), Verdict::RowFails);
         assert_eq!(judge(&|claim| claim.dual[held] = 1.001), Verdict::RowFails);
         assert_eq!(judge(&|claim| claim.dual[held] += 1e-6), Verdict::ColumnFails);
+        assert_eq!(judge(&|claim| claim.quantile = Quantile::new(0.500001).unwrap()), Verdict::RowFails);
         assert_ne!(judge(&|claim| claim.dual[held] = f64::NAN), judge(&|_| ()));
     });
+}
+
+#[test]
+fn weighted_quantiles_of_a_constant_are_order_statistics() {
+    let (job, b) = (Job::sequential(), [5.0, 1.0, f64::NAN, 3.0, 9.0]);
+    let (a, b) = (Dense { shape: &[5, 1], values: &[1.0; 5] }, Dense { shape: &[5], values: &b });
+    let weights = Dense { shape: &[5], values: &[1.0, 1.0, 0.0, 6.0, 2.0] };
+    let regressions = Regressions::new(&a, &b, Some(&weights)).unwrap();
+    let fits = regressions.fit(&[0.05, 0.5, 0.75, 0.9].map(|level| Quantile::new(level).unwrap()), &job).unwrap();
+    assert!(fits.coef.iter().zip([1.0, 3.0, 5.0, 9.0]).all(|(found, wanted)| (found - wanted).abs() < 1e-14));
+    assert_eq!(fits.duals(&regressions, &job).unwrap()[5..10], [1.0, -1.0, 0.0, -2.0, 2.0]);
 }
 
 #[test]
@@ -102,7 +115,7 @@ fn interior_steps_alone_reach_the_objective() {
     let (a, b) = (orthonormalize(random.matrix(900, 6), PRECISION, &job).unwrap(), random.matrix(900, 1));
     let least = fit(a.view().convert(), &b.data[..900]).objective;
     at_every_level(|| {
-        let mut problem = Problem::new(a.view(), Buffer::copy_of(&b.data), vec![0.0; 6]);
+        let mut problem = Problem::new(a.view(), Quantile::MEDIAN, Buffer::copy_of(&b.data), vec![0.0; 6]);
         let mut left = vec![0.0; b.data.len()];
         times(a.view(), &interior::approach(&mut problem, &job).unwrap(), &mut left);
         left.iter_mut().zip(b.data.iter()).for_each(|(left, b)| *left -= b);
@@ -115,7 +128,12 @@ fn a_first_step_too_short_to_move_the_large_rows_is_lengthened() {
     // An object on a black ground: most residuals are only dither, and they set the first step's length.
     let by_row = |object: f64, ground: f64| (0..1000).map(move |row| if row % 10 < 3 { object } else { ground });
     let a = Matrix::column(&by_row(0.05, 0.001).collect::<Vec<_>>());
-    let mut problem = Problem::new(a.view(), Matrix::column(&by_row(1.0, -1e-25).collect::<Vec<_>>()).data, vec![0.0]);
+    let mut problem = Problem::new(
+        a.view(),
+        Quantile::MEDIAN,
+        Matrix::column(&by_row(1.0, -1e-25).collect::<Vec<_>>()).data,
+        vec![0.0],
+    );
     let inverse = first_guess(&problem);
     assert!(Descent::new(&mut problem, inverse, &[0.0]).approach(3, &Job::sequential()).unwrap());
     assert!((problem.x[0] - 20.0).abs() < 5.0, "{}", problem.x[0]);

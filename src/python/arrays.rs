@@ -11,9 +11,10 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::array;
+use crate::lad::Table;
+use crate::linalg::Buffer;
 use crate::linalg::products::power_of_two;
 use crate::linalg::simd::vectorized;
-use crate::linalg::{Buffer, Matrix};
 
 /// A number type that is read without a copy.
 trait Number: Element + Copy + Sync {
@@ -63,6 +64,10 @@ macro_rules! number_types {
         enum TypedView<'a> { $($variant(ArrayViewD<'a, $type>)),+ }
 
         impl<'py> Typed<'py> {
+            fn plain(&self) -> &Bound<'py, PyAny> {
+                match self { $(Self::$variant(array) => array.as_any()),+ }
+            }
+
             fn borrow(value: &Bound<'py, PyAny>) -> Option<Self> {
                 // A subclass may mean more than its values say, as a masked array does.
                 if value.cast_exact::<PyUntypedArray>().is_ok_and(|array| array.is_aligned() && array.ndim() <= 32) {
@@ -101,16 +106,18 @@ macro_rules! number_types {
             }
         }
 
-        impl View<'_> {
-            /// Copies one column of a two-dimensional array.
-            pub fn read_column(&self, at: usize, target: &mut [f64]) {
-                match &self.values { $(TypedView::$variant(view) => read(view.index_axis(Axis(1), at), target)),+ }
+        /// For one axis or two.
+        impl Table for View<'_> {
+            fn read_column(&self, at: usize, target: &mut [f64]) {
+                match &self.values {
+                    $(TypedView::$variant(view) if view.ndim() == 1 => read(view.view(), target),)+
+                    $(TypedView::$variant(view) => read(view.index_axis(Axis(1), at), target),)+
+                }
             }
 
-            /// Copies some rows of a two-dimensional array to the same rows of `target`.
-            pub fn read_rows(&self, rows: Range<usize>, target: &mut Matrix) {
+            fn read_rows(&self, rows: Range<usize>, target: &mut [f64], stride: usize) {
                 match &self.values {
-                    $(TypedView::$variant(view) => read_rows(view.view().into_dimensionality().expect("two axes"), rows, target)),+
+                    $(TypedView::$variant(view) => read_rows(view.view().into_dimensionality().expect("two axes"), rows, target, stride)),+
                 }
             }
         }
@@ -131,6 +138,11 @@ pub struct View<'a> {
 }
 
 impl<'py> Array<'py> {
+    /// The plain array that is read.
+    pub fn plain(&self) -> &Bound<'py, PyAny> {
+        self.values.plain()
+    }
+
     /// Borrows `value`, converted first if it is not a plain array. Errors call it `name`.
     pub fn new(value: &Bound<'py, PyAny>, name: &str) -> PyResult<Self> {
         static AS_REAL: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
@@ -172,14 +184,13 @@ fn widen<T: Number>(values: &[T], target: &mut [f64]) {
     })
 }
 
-fn read_rows<T: Number>(view: ArrayView2<T>, rows: Range<usize>, target: &mut Matrix) {
+fn read_rows<T: Number>(view: ArrayView2<T>, rows: Range<usize>, target: &mut [f64], stride: usize) {
     let block = view.slice(s![rows.clone(), ..]);
     if let Some(values) = block.as_slice().filter(|_| block.ncols() > 1) {
-        let stride = target.view().stride();
-        return transpose(values, block.ncols(), &mut target.data[rows.start..], stride);
+        return transpose(values, block.ncols(), target, stride);
     }
     for (j, column) in block.columns().into_iter().enumerate() {
-        let target = &mut target.col_mut(j)[rows.clone()];
+        let target = &mut target[j * stride..][..rows.len()];
         match column.as_slice() {
             Some(values) => widen(values, target),
             None => ArrayViewMut1::from(target).zip_mut_with(&column, |to, from| *to = from.to_f64()),

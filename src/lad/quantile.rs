@@ -1,0 +1,77 @@
+//! What a residual costs on each side of zero.
+
+use crate::Result;
+use crate::error::require;
+use crate::linalg::products::{CHUNK, RunningSum};
+use crate::linalg::simd::{Pack, Simd, vectorized};
+
+/// The loss 2·max(τr, (τ − 1)r), which is |r| at the median.
+///
+/// It is kept as its two slopes. As |r| and a linear term, the gentle slope of an extreme quantile would be the small
+/// difference of two large ones.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantile {
+    /// 2τ: the dual value of a positive residual.
+    pub(super) above: f64,
+    /// 2τ − 2: that of a negative one.
+    pub(super) below: f64,
+}
+
+impl Quantile {
+    /// Plain ℓ¹.
+    pub const MEDIAN: Self = Self { above: 1.0, below: -1.0 };
+
+    /// Fails unless `level`, which is τ, lies between 0 and 1.
+    pub fn new(level: f64) -> Result<Self> {
+        require!(0.0 < level && level < 1.0, "quantile must be above 0 and below 1, such as 0.9, not {level}");
+        Ok(Self { above: 2.0 * level, below: 2.0 * (level - 1.0) })
+    }
+
+    /// The dual value of a residual with this sign bit.
+    #[inline(always)]
+    pub(super) fn slope(self, residual: f64) -> f64 {
+        if residual.is_sign_negative() { self.below } else { self.above }
+    }
+
+    /// [`Quantile::slope`] of each of `signs`, which are ±1.
+    #[inline(always)]
+    pub(super) fn slopes<S: Simd>(self, s: S, signs: Pack<S>) -> Pack<S> {
+        signs.if_less(Pack::zero(s), Pack::splat(s, self.below), Pack::splat(s, self.above))
+    }
+
+    /// Whether `dual` may stand beside `residual`.
+    pub(super) fn agrees(self, residual: f64, dual: f64) -> bool {
+        residual == 0.0 || dual == self.slope(residual)
+    }
+
+    /// The nearest value that a dual may have.
+    pub(super) fn clamp(self, dual: f64) -> f64 {
+        dual.clamp(self.below, self.above)
+    }
+
+    /// 4τ(1 − τ), which is 1 at the median: the mean size of a dual value at the optimum, and its mean square.
+    #[inline(always)]
+    pub(super) fn spread(self) -> f64 {
+        -self.above * self.below
+    }
+
+    /// The sum of the losses of padded `residuals`.
+    pub(super) fn loss(self, residuals: &[f64]) -> f64 {
+        vectorized!(|s| self.sum_losses(s, residuals))
+    }
+
+    #[inline(always)]
+    fn sum_losses<S: Simd>(self, s: S, residuals: &[f64]) -> f64 {
+        let (above, below) = (Pack::<S>::splat(s, self.above), Pack::<S>::splat(s, self.below));
+        let mut sum = RunningSum::default();
+        for chunk in residuals.chunks(CHUNK) {
+            let mut part = Pack::<S>::zero(s);
+            for at in Pack::<S>::positions(chunk.len()) {
+                let residual = Pack::<S>::load(s, chunk, at);
+                part = part + (residual * above).max(residual * below);
+            }
+            sum.add(part.sum());
+        }
+        sum.total()
+    }
+}
