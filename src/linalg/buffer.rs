@@ -1,8 +1,8 @@
 //! Memory aligned for SIMD, obtained without a page fault per use.
 
 use std::cell::RefCell;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
@@ -45,11 +45,21 @@ enum Memory {
 /// A fixed-length slice that starts on a cache line.
 pub struct Buffer<T> {
     memory: Memory,
-    len: usize,
-    element: PhantomData<T>,
+    /// Finding them anew at each use costs a small regression a twentieth of its time.
+    values: NonNull<[T]>,
 }
 
 impl<T: Pod> Buffer<T> {
+    /// The first `len` values of `memory`.
+    fn over(mut memory: Memory, len: usize) -> Self {
+        let bytes: &mut [u8] = match &mut memory {
+            Memory::Heap(lines) => bytemuck::cast_slice_mut(lines),
+            Memory::Mapped(map) => map,
+        };
+        let values = NonNull::from(bytemuck::cast_slice_mut(&mut bytes[..len * size_of::<T>()]));
+        Self { memory, values }
+    }
+
     /// `len` zeros, or the system's reason for refusing that much memory.
     pub fn try_zeros(len: usize) -> std::io::Result<Self> {
         let bytes = len.saturating_mul(size_of::<T>());
@@ -65,7 +75,7 @@ impl<T: Pod> Buffer<T> {
             lines.resize(bytes.div_ceil(64), CacheLine::zeroed());
             Memory::Heap(lines)
         };
-        Ok(Self { memory, len, element: PhantomData })
+        Ok(Self::over(memory, len))
     }
 
     /// `len` zeros. Without the memory for them, it leaves by [`memory::unwind`].
@@ -81,7 +91,7 @@ impl<T: Pod> Buffer<T> {
             spare.buffers.iter().rposition(fits).map(|at| spare.take(at))
         });
         match reused {
-            Some(kept) => Self { memory: Memory::Heap(kept), len, element: PhantomData },
+            Some(kept) => Self::over(Memory::Heap(kept), len),
             None => Self::zeros(len),
         }
     }
@@ -95,13 +105,13 @@ impl<T: Pod> Buffer<T> {
 
     /// Whether the memory is no larger than the values need.
     pub fn is_tight(&self) -> bool {
-        !matches!(&self.memory, Memory::Heap(lines) if lines.len() > (self.len * size_of::<T>()).div_ceil(64))
+        !matches!(&self.memory, Memory::Heap(lines) if lines.len() > (self.len() * size_of::<T>()).div_ceil(64))
     }
 
     /// The same memory as bytes.
     pub fn into_bytes(mut self) -> Buffer<u8> {
-        let memory = std::mem::replace(&mut self.memory, Memory::Heap(Vec::new()));
-        Buffer { memory, len: self.len * size_of::<T>(), element: PhantomData }
+        let len = self.len() * size_of::<T>();
+        Buffer::over(std::mem::replace(&mut self.memory, Memory::Heap(Vec::new())), len)
     }
 }
 
@@ -128,21 +138,20 @@ impl<T: Pod> Deref for Buffer<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        let bytes: &[u8] = match &self.memory {
-            Memory::Heap(lines) => bytemuck::cast_slice(lines),
-            Memory::Mapped(map) => map,
-        };
-        bytemuck::cast_slice(&bytes[..self.len * size_of::<T>()])
+        // SAFETY: `values` is a checked slice of `memory`, which does not move with `self` and is reached in no other way.
+        unsafe { self.values.as_ref() }
     }
 }
 
 impl<T: Pod> DerefMut for Buffer<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        let bytes: &mut [u8] = match &mut self.memory {
-            Memory::Heap(lines) => bytemuck::cast_slice_mut(lines),
-            Memory::Mapped(map) => map,
-        };
-        bytemuck::cast_slice_mut(&mut bytes[..self.len * size_of::<T>()])
+        // SAFETY: as in `deref`, and this borrow is the only one.
+        unsafe { self.values.as_mut() }
     }
 }
+
+// SAFETY: it owns its values as a `Vec` does.
+unsafe impl<T: Send> Send for Buffer<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Buffer<T> {}
