@@ -43,10 +43,11 @@ impl Elimination {
             }
             for (j, largest) in &mut waiting {
                 let values = matrix.col_mut(*j);
-                pivot_row[*j] = values[row];
-                if values[row] != 0.0 {
+                let factor = values[row];
+                pivot_row[*j] = factor;
+                if factor != 0.0 {
                     vectorized!(|_s| for (value, multiple) in values.iter_mut().zip(&*multiples) {
-                        let (term, left) = (multiple * pivot_row[*j], *value - multiple * pivot_row[*j]);
+                        let (term, left) = (multiple * factor, *value - multiple * factor);
                         *value = if left.abs() <= CANCELLED * term.abs() { 0.0 } else { left };
                     });
                     *largest = Magnitudes::of(values).largest;

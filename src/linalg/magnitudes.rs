@@ -68,12 +68,22 @@ pub fn median_magnitude(values: &[f64]) -> f64 {
     for value in values {
         counts[(value.abs().to_bits() >> 52) as usize] += u32::from(*value != 0.0);
     }
-    let (total, mut seen) = (counts.iter().map(|&count| u64::from(count)).sum::<u64>(), 0);
-    let middle = counts.iter().position(|&count| {
-        seen += u64::from(count);
-        seen > 0 && 2 * seen >= total
-    });
-    middle.map_or(1.0, |exponent| f64::from_bits((exponent as u64 + 1).min(2046) << 52))
+    // Nearly all the counts are zero, so they are passed a run at a time.
+    let runs: [u32; 32] = std::array::from_fn(|run| counts[64 * run..][..64].iter().sum());
+    let mut needed = runs.iter().map(|&count| u64::from(count)).sum::<u64>().div_ceil(2);
+    if needed == 0 {
+        return 1.0;
+    }
+    let mut reaching = |counts: &[u32]| {
+        let passed = counts.iter().take_while(|&&count| {
+            let is_passed = u64::from(count) < needed;
+            needed -= if is_passed { u64::from(count) } else { 0 };
+            is_passed
+        });
+        passed.count()
+    };
+    let first = 64 * reaching(&runs);
+    f64::from_bits(((first + reaching(&counts[first..])) as u64 + 1).min(2046) << 52)
 }
 
 /// The sizes of a few values from all over a vector, without those that are zero.
