@@ -296,7 +296,11 @@ def flaw(A, b, fit, quantile=0.5, *, normwise=False, deferred=False):
         column_terms -= 2 * above * below * size[usual].sum(axis=0)
     if not (np.abs(y @ A) <= COLUMN_TOLERANCE * column_terms).all():
         return "the dual is not orthogonal to the columns"
-    afresh = deferred * ROW_TOLERANCE * terms[np.isclose(y, below, 1e-13, 0) | np.isclose(y, above, 1e-13, 0)].sum()
+    afresh = (
+        deferred
+        * ROW_TOLERANCE
+        * terms[(r != 0) | np.isclose(y, below, 1e-13, 0) | np.isclose(y, above, 1e-13, 0)].sum()
+    )
     if not abs(np.maximum(above * r, below * r).sum() - fit.objective) <= 1e-13 * fit.objective + afresh:
         return "the objective is not the sum of the residuals"
     # Huge rows are only met to their own rounding. The others leave no such room.

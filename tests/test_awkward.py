@@ -1,7 +1,8 @@
 """The solver on awkward problems: the quick part of `make soak`, and each input that once gave a wrong answer."""
 
+from dataclasses import replace
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, product
 
 import awkward
 import numpy as np
@@ -51,12 +52,13 @@ def test_the_rarest_problems_of_the_generator(seed, blemish):
     assert (outcome.flaw, outcome.error) == (None, None)
 
 
-def test_a_local_fit_reaches_its_objective_within_the_stated_rounding():
+@pytest.mark.usefixtures("every_simd_level")
+def test_huge_coefficients_that_cancel_reach_the_objective():
     problem = awkward.problem(695744)
     fit = lad(problem.A, problem.b)
-    # The limit of docs/solver.md. The coefficients are near 1e13.
-    rounding = 1e-16 * (np.abs(problem.A) @ np.abs(fit.coef)).sum()
-    assert np.abs(problem.b - problem.A @ fit.coef).sum() == pytest.approx(fit.objective, abs=rounding)
+    # They are near 1e13, so a sum in floats would be uncertain by a hundredth.
+    A, b, x = (np.vectorize(Fraction, otypes=[object])(values) for values in (problem.A, problem.b, fit.coef))
+    assert float(np.abs(b - A @ x).sum()) == pytest.approx(fit.objective, rel=1e-7)
 
 
 @pytest.mark.parametrize("response", awkward.RESPONSES)
@@ -97,6 +99,27 @@ def test_the_descent_does_the_work_on_smooth_problems(matrix, shape):
     """Pivots alone take from 25 to 180 passes on these."""
     problems = [awkward.problem(seed, shape, matrix, "gaussian", "none") for seed in range(5)]
     assert np.mean([lad(problem.A, problem.b).passes for problem in problems]) < 13
+
+
+@pytest.mark.usefixtures("every_simd_level")
+@pytest.mark.parametrize("shape", [(300, 100), (420, 150), (1500, 40)])
+def test_many_columns_take_few_steps_whatever_the_ties(shape):
+    """Pivots alone take from 3 to 10 for each column on the tied ones."""
+    for seed, (matrix, response) in enumerate(product(["line", "two-way", "steps"], awkward.RESPONSES)):
+        problem = replace(awkward.problem(seed, shape, matrix, response, "none"), quantile=(0.5, 0.9)[seed % 2])
+        fit = lad(problem.A, problem.b, problem.quantile)
+        assert (awkward.flaw_in(problem, fit), fit.fallbacks) == (None, 0), problem
+        assert fit.iterations <= (1 if response == "exact" else 40 if shape[0] < 1000 else 400), problem
+
+
+@pytest.mark.parametrize("quantile", [0.02, 0.5, 0.95])
+def test_rare_categories_do_not_defeat_the_screening(rng, quantile):
+    shares = 1 / np.arange(1, 61) ** 2.2
+    category = np.sort(rng.choice(60, 60_000, p=shares / shares.sum()))
+    A = np.column_stack([np.eye(60)[category], rng.exponential(size=60_000)])
+    b = A[:, -1] + rng.normal(size=60)[category] + rng.uniform(1, 4, 60)[category] * rng.lognormal(size=60_000)
+    fit = lad(A, b, quantile)
+    assert (awkward.flaw(A, b, fit, quantile), fit.fallbacks, fit.passes < 40) == (None, 0, True)
 
 
 def test_exact_zeros(rng):

@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import awkward
 import numpy as np
@@ -85,6 +86,15 @@ def test_threads_do_not_change_a_fit_that_is_not_unique(rng):
     np.testing.assert_array_equal(one.coef, two.coef)
 
 
+@pytest.mark.parametrize("response", ["heavy tails", "tied", "zero-inflated", "exact"])
+def test_quantiles_that_start_from_each_other_are_each_proven(rng, response):
+    problem, quantiles = awkward.problem(0, (6000, 20), "line", response, "none"), rng.permutation(23) / 23 + 0.02
+    fit = lad(problem.A, problem.b, quantiles)
+    for at, quantile in enumerate(quantiles):
+        fields = {name: getattr(fit, name)[..., at] for name in ("coef", "objective", "dual", "residuals")}
+        assert awkward.flaw(problem.A, problem.b, SimpleNamespace(**fields), quantile, deferred=True) is None
+
+
 def test_a_weight_of_zero_leaves_out_what_is_missing(rng):
     A, B = rng.normal(size=(400, 3)), rng.normal(size=(400, 2))
     A[:300, 2], A[0, 0], B[rng.random(B.shape) < 0.3], B[300:, 1] = 0, np.nan, np.nan, np.inf
@@ -94,7 +104,8 @@ def test_a_weight_of_zero_leaves_out_what_is_missing(rng):
     for at, rows in enumerate(kept.T):
         np.testing.assert_allclose(fit.coef[:, at], lad(A[rows], B[rows, at]).coef, rtol=1e-10)
     assert np.isfinite(fit.residuals[kept]).all()
-    assert not (np.isfinite(fit.residuals[~kept]).any() or fit.dual[~kept].any())
+    assert not np.isfinite(fit.residuals[~kept]).any()
+    assert not fit.dual[~kept].any()
 
 
 def test_changing_the_arguments_never_changes_a_fit(rng):

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Block, Ladder, Precision, Sketch, SketchSettings};
 use crate::error::require;
-use crate::linalg::products::{norm1, normalize, product};
+use crate::linalg::products::{gram, norm1, normalize, product};
 use crate::linalg::simd::prefetch;
 use crate::linalg::{MatRef, Matrix, orthonormalize, principal_directions, whitening};
 use crate::runtime::{Job, memory};
@@ -232,7 +232,7 @@ impl Subspace {
 /// An orthonormal basis for sums or selections of an orthonormal matrix's rows, and the factor by which
 /// it magnifies their rounding. `None` if that is too large for a bound to rest on.
 pub fn orthonormal_sums(sums: MatRef, job: &Job) -> Result<Option<(Matrix, f64)>> {
-    let Some(transform) = whitening(sums, job)? else { return Ok(None) };
+    let Some(transform) = whitening(&gram(sums, job)?, job)? else { return Ok(None) };
     let magnification = (0..transform.cols).map(|j| norm1(transform.col(j))).fold(0.0, f64::max);
     (magnification <= MAX_MAGNIFICATION).then(|| Ok((product(sums, transform.view(), job)?, magnification))).transpose()
 }

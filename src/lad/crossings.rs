@@ -1,15 +1,20 @@
-//! What the rows that changed sign in a step say about the objective nearby.
+//! What the rows that changed sign in a step, or nearly did, say about the objective nearby.
 //!
 //! A row flips with a chance of its density at zero times its move. Weighted by one over the move,
 //! the flipped rows therefore estimate the Hessian, with no bandwidth to choose.
 
+use super::nearest::Nearest;
 use super::problem::Problem;
 use crate::Result;
 use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, gram, times, transpose_times};
 use crate::linalg::simd::{Pack, Simd, list_rows, vectorized};
-use crate::linalg::{Matrix, padded, whitening};
+use crate::linalg::{MatRef, Matrix, padded, whitening};
 use crate::runtime::Job;
+
+/// The share of the mean curvature that a smoothed Hessian has in any direction. Less lets steps run off where it saw
+/// no rows. [quantiles: tables]
+const RIDGE: f64 = 0.1;
 
 /// A weighted sample of the flipped rows.
 pub struct Crossings {
@@ -46,15 +51,9 @@ impl Crossings {
                 (2.0 * stride as f64 / (before[row] - after[row]).abs().max(floor)).sqrt()
             })
             .collect();
-        let weighted = |source: &[f64], target: &mut [f64]| {
-            for ((value, &row), weight) in target.iter_mut().zip(&flipped).zip(&weights) {
-                *value = weight * source[row as usize];
-            }
-        };
-        let rows = Matrix::from_columns(flipped.len(), a.cols, |j, target| weighted(a.col(j), target));
-        let residual = Matrix::from_columns(flipped.len(), 1, |_, target| weighted(after, target));
-        let Some(whitening) = whitening(rows.view(), job)? else { return Ok(None) };
-        Ok(Some(Self { inverse: gram(whitening.view().transposed().view(), job)?, rows, residual }))
+        let (rows, residual) =
+            (weighted(a, &flipped, &weights), weighted(MatRef::new(after, a.rows, 1), &flipped, &weights));
+        Ok(inverse(&gram(rows.view(), job)?, job)?.map(|inverse| Self { rows, residual, inverse }))
     }
 
     /// The estimate of the objective's inverse Hessian.
@@ -75,6 +74,34 @@ impl Crossings {
         let share = (dot(&left, &left) / dot(residual, residual)).sqrt();
         (share < 0.2).then_some((step, share.max(1e-16)))
     }
+}
+
+/// The inverse Hessian of the objective once each row is smoothed over its reach, from about `count` rows. It needs no
+/// step, and it sees the directions in which few rows flip, as those of rare categories.
+pub fn smoothed_inverse(problem: &Problem, leverage: &[f64], count: usize, job: &Job) -> Result<Option<Matrix>> {
+    let (a, nearest) = (problem.a, Nearest::of(&problem.residual, leverage, count));
+    let root = |&row: &u32| nearest.squared_reach(leverage[row as usize]).sqrt().sqrt().recip();
+    let rows = weighted(a, &nearest.rows, &Vec::from_iter(nearest.rows.iter().map(root)));
+    let mut hessian = gram(rows.view(), job)?;
+    if !hessian.raise_diagonal(RIDGE).is_normal() {
+        return Ok(None);
+    }
+    inverse(&hessian, job)
+}
+
+/// The listed rows of `a`, each times its one of `roots`.
+fn weighted(a: MatRef, rows: &[u32], roots: &[f64]) -> Matrix {
+    Matrix::from_columns(rows.len(), a.cols, |j, target| {
+        let source = a.col(j);
+        for ((value, &row), root) in target.iter_mut().zip(rows).zip(roots) {
+            *value = root * source[row as usize];
+        }
+    })
+}
+
+/// That of a Gram matrix, unless it is nearly singular.
+fn inverse(products: &Matrix, job: &Job) -> Result<Option<Matrix>> {
+    whitening(products, job)?.map(|whitening| gram(whitening.view().transposed().view(), job)).transpose()
 }
 
 #[inline(always)]

@@ -1,9 +1,9 @@
 //! Quasi-Newton descent. Seen from afar, the objective of many rows is smooth, and a BFGS step
 //! gains as much as dozens of pivots for the price of two.
 
-use super::crossings::Crossings;
-use super::dither;
-use super::problem::Problem;
+use super::crossings::{Crossings, smoothed_inverse};
+use super::problem::{Problem, interior_passes};
+use super::{dither, interior};
 use crate::Result;
 use crate::linalg::products::{CHUNK, add_scaled, combine, correlate, dot, scale, times};
 use crate::linalg::simd::{Pack, Simd, vectorized};
@@ -28,10 +28,22 @@ const LONGEST_REACH: f64 = 1e10;
 /// more among ties. [regression: tied]
 const MOST_PASSES: usize = 16;
 const PASSES_PER_COLUMN: usize = 3;
+/// Or interior steps take over, after the passes that so many of them cost: where they suit, and on taller problems.
+const FEW_STEPS: usize = 7;
+const MANY_STEPS: usize = 20;
+/// Where they suit, they also do if the steps shrink, and the flips have not halved in so many passes. [quantiles: every kind]
+const STALLED_PASSES: usize = 9;
+/// With more rows for each column, a jump to where they tie starts that count afresh. [regression: 5,000×50]
+const RESTARTED_ROWS_PER_COLUMN: usize = 32;
 /// The Hessian is measured on this many flipped rows for each column, if half as many are there, and they are no more
 /// than one row in `HESSIAN_SHARE`. More make it better, and cost more beside a step. [regression: 20,000×100]
 const HESSIAN_ROWS: usize = 24;
 const HESSIAN_SHARE: usize = 12;
+/// From so many columns, and rows for each, the Hessian is smoothed at every step instead, on so many rows for each
+/// column. Updates learn one direction at a time, and here a pass costs more than that. [quantiles: tables]
+const SMOOTHED_COLUMNS: usize = 16;
+const SMOOTHED_ROWS_PER_COLUMN: usize = 200;
+const SMOOTHING_ROWS: usize = 16;
 
 /// The inverse Hessian to start from, as it would be for Gaussian residuals.
 pub fn first_guess(problem: &Problem) -> Matrix {
@@ -61,6 +73,8 @@ pub struct Descent<'p, 'a> {
     pub leverage: Buffer<f64>,
     /// About how many signs the optimum differs in.
     pub flips_left: usize,
+    /// Whether so many rows go on flipping that they must be tied.
+    is_stalled: bool,
 }
 
 impl<'p, 'a> Descent<'p, 'a> {
@@ -68,7 +82,8 @@ impl<'p, 'a> Descent<'p, 'a> {
     pub fn new(problem: &'p mut Problem<'a>, inverse: Matrix, start: &[f64]) -> Self {
         let rows = problem.a.rows;
         let (tried, leverage) = (Buffer::scratch(padded(rows)), Buffer::scratch(padded(rows)));
-        let mut descent = Self { problem, inverse, gradient: Vec::new(), tried, leverage, flips_left: rows };
+        let mut descent =
+            Self { problem, inverse, gradient: Vec::new(), tried, leverage, flips_left: rows, is_stalled: false };
         let trial = vectorized!(|s| descent.sweep(s, start, true));
         descent.accept(start, trial);
         descent
@@ -77,6 +92,11 @@ impl<'p, 'a> Descent<'p, 'a> {
     /// [`Descent::new`] for a caller that only moves and screens, and so needs no Hessian.
     pub fn without_steps(problem: &'p mut Problem<'a>, start: &[f64]) -> Self {
         Self::new(problem, Matrix::zeros(0, 0), start)
+    }
+
+    /// Frees the descent's own memory.
+    pub fn into_problem(self) -> &'p mut Problem<'a> {
+        self.problem
     }
 
     /// Whether the step last tried changes the sign of `row`.
@@ -118,10 +138,10 @@ impl<'p, 'a> Descent<'p, 'a> {
                 // A row that does not move keeps its sign bit, even at zero.
                 let new = zero.if_less(new.abs(), new, zero.times_sign_of(old));
                 new.store(after, 0);
-                let sign = one.times_sign_of(new);
-                quantile.slopes(s, sign).store(signs, 0);
-                agreement = agreement + sign.times_sign_of(old);
-                overshoot = overshoot + new.times_sign_of(old).min(zero);
+                quantile.slopes(s, new).store(signs, 0);
+                let onward = new.times_sign_of(old);
+                agreement = agreement + one.times_sign_of(onward);
+                overshoot = overshoot + onward.min(zero);
             }
             correlate(s, a, start, signs, &mut gradient);
             if first {
@@ -153,16 +173,24 @@ impl<'p, 'a> Descent<'p, 'a> {
     /// steps can zigzag for much longer than that.
     pub fn is_spent(&self) -> bool {
         let a = self.problem.a;
-        self.problem.work.rows > a.rows * (MOST_PASSES + PASSES_PER_COLUMN * a.cols)
+        let mut passes = MOST_PASSES + PASSES_PER_COLUMN * a.cols;
+        if a.cols >= interior::FEWEST_COLUMNS {
+            passes = passes.min(interior_passes(a) * if interior::suits(a) { FEW_STEPS } else { MANY_STEPS });
+        }
+        self.is_stalled || self.problem.work.rows > a.rows * passes
     }
 
     /// Steps until about `flips` signs are left to change, or progress stops. Returns false if the
     /// problem is unbounded.
     pub fn approach(&mut self, flips: usize, job: &Job) -> Result<bool> {
         let a = self.problem.a;
+        let is_smoothed = a.cols >= SMOOTHED_COLUMNS && a.rows >= SMOOTHED_ROWS_PER_COLUMN * a.cols;
+        if is_smoothed && self.flips_left > flips {
+            self.smooth(job)?;
+        }
         let mut step = self.newton_step();
         // The flips and the step length when the flips last halved.
-        let mut milestone = (usize::MAX, 0.0);
+        let (mut milestone, mut deadline) = ((usize::MAX, 0.0), usize::MAX);
         while self.flips_left > flips && dot(&step, &self.gradient).is_normal() && !self.is_spent() {
             job.check_if_large(a.data.len())?;
             let trial = self.attempt(&step);
@@ -178,15 +206,17 @@ impl<'p, 'a> Descent<'p, 'a> {
 
             // Measuring the Hessian pays when it has rows enough to be good, yet far fewer than a step visits.
             let wanted = (HESSIAN_ROWS * a.cols).min(a.rows / HESSIAN_SHARE);
-            let enough = flipped.min(wanted) >= HESSIAN_ROWS / 2 * a.cols;
+            let enough = !is_smoothed && flipped.min(wanted) >= HESSIAN_ROWS / 2 * a.cols;
             let measured = if enough { self.crossings(flipped, wanted, length, 0.0, job)? } else { None };
             match measured {
                 Some(crossings) => self.inverse = crossings.inverse_hessian(),
+                None if is_smoothed && self.smooth(job)? => {}
                 None => scale(&mut self.inverse.data, factor.max(0.3)),
             }
             self.update_inverse(&step, &fall, slope);
 
             if 2 * flipped < milestone.0 {
+                deadline = self.problem.work.rows + STALLED_PASSES * a.rows;
                 milestone = (flipped, length);
             } else if length < milestone.1 / 8.0 && flipped > a.cols * 6 / 10 + 4 {
                 // Ever shorter steps flip the same rows: they all tie at one point.
@@ -197,6 +227,9 @@ impl<'p, 'a> Descent<'p, 'a> {
                     if trial.overshoot < dot(&jump, &self.gradient) {
                         self.accept(&jump, trial);
                         scale(&mut self.inverse.data, shrinkage);
+                        if a.rows > RESTARTED_ROWS_PER_COLUMN * a.cols {
+                            (milestone.0, deadline) = (usize::MAX, usize::MAX);
+                        }
                         step = self.newton_step();
                         continue;
                     }
@@ -204,6 +237,10 @@ impl<'p, 'a> Descent<'p, 'a> {
             }
             step = self.newton_step();
             self.flips_left = (flipped as f64 * (dot(&step, &step).sqrt() / length).clamp(0.4, 1.0)) as usize;
+            self.is_stalled = self.problem.work.rows > deadline
+                && 10 * self.flips_left > 6 * a.cols
+                && 2.0 * length < milestone.1
+                && interior::suits(a);
         }
         Ok(true)
     }
@@ -219,6 +256,12 @@ impl<'p, 'a> Descent<'p, 'a> {
         job: &Job,
     ) -> Result<Option<Crossings>> {
         Crossings::sample(self.problem, &self.tried, &self.leverage, (flipped / wanted).max(1), length, margin, job)
+    }
+
+    /// Takes the smoothed Hessian, if there is one.
+    fn smooth(&mut self, job: &Job) -> Result<bool> {
+        let measured = smoothed_inverse(self.problem, &self.leverage, SMOOTHING_ROWS * self.problem.a.cols, job)?;
+        Ok(measured.map(|inverse| self.inverse = inverse).is_some())
     }
 
     fn newton_step(&self) -> Vec<f64> {

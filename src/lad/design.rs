@@ -47,7 +47,7 @@ impl Route {
 enum Rows<'a> {
     /// Nearly orthonormal, and so their own basis.
     Borrowed(MatRef<'a>),
-    Orthonormal(Matrix, Vec<f64>),
+    Orthonormal(Scaled),
     General(Scaled),
 }
 
@@ -71,8 +71,8 @@ impl<'a> Design<'a> {
     }
 
     /// Finds the rank of `a`, whose columns are known to the share `precision` of their lengths, and a basis.
-    pub fn new(a: Scaled, precision: f64, job: &Job) -> Result<Self> {
-        let rows = a.into_nearly_orthonormal().map_or_else(Rows::General, |(a, scales)| Rows::Orthonormal(a, scales));
+    pub fn new(mut a: Scaled, precision: f64, job: &Job) -> Result<Self> {
+        let rows = if a.normalize_if_nearly_orthogonal() { Rows::Orthonormal(a) } else { Rows::General(a) };
         let mut design = Self::around(rows, precision);
         let a = design.matrix();
         let has_huge_entry = |j: usize| Magnitudes::of(a.col(j)).wild_above(&a.col(j)[..a.rows], HUGE).is_some();
@@ -102,7 +102,7 @@ impl<'a> Design<'a> {
     pub(super) fn matrix(&self) -> MatRef<'_> {
         match &self.rows {
             Rows::Borrowed(a) => *a,
-            Rows::Orthonormal(a, _) | Rows::General(Scaled { matrix: a, .. }) => a.view(),
+            Rows::Orthonormal(a) | Rows::General(a) => a.matrix.view(),
         }
     }
 
@@ -110,8 +110,13 @@ impl<'a> Design<'a> {
     pub(super) fn scale(&self, column: usize) -> f64 {
         match &self.rows {
             Rows::Borrowed(_) => 1.0,
-            Rows::Orthonormal(_, scales) | Rows::General(Scaled { scales, .. }) => scales[column],
+            Rows::Orthonormal(a) | Rows::General(a) => a.scales[column],
         }
+    }
+
+    /// The Gram matrix of a caller's matrix that is its own basis.
+    pub(super) fn products(&self) -> Option<&Matrix> {
+        if let Rows::Orthonormal(a) = &self.rows { Some(&a.products) } else { None }
     }
 
     /// The number of independent columns, as `route` judges it.
@@ -234,8 +239,12 @@ impl<'a> Design<'a> {
 fn huge_above(sizes: &[f64]) -> f64 {
     let mut sizes: Vec<f64> = sizes.iter().copied().filter(|&size| size > 0.0).collect();
     let Some(last) = sizes.len().checked_sub(1) else { return 0.0 };
-    sizes.sort_unstable_by(f64::total_cmp);
     let middle = last / 2;
+    let (_, median, upper) = sizes.select_nth_unstable_by_key(middle, |size| size.to_bits());
+    if upper.iter().all(|&size| size <= HUGE * *median) {
+        return HUGE * *median;
+    }
+    sizes.sort_unstable_by_key(|size| size.to_bits());
     // Two steps, since the two flanks of a kernel take turns.
     let step = APART.max(sizes[middle] / sizes[middle.saturating_sub(2)]);
     let top = (middle..last).find(|&at| sizes[at + 1] / sizes[at] > step).unwrap_or(last);

@@ -7,8 +7,10 @@ use crate::linalg::products::CHUNK;
 /// That is below the rounding in the move, so it only shows in a residual that lands on zero.
 pub const SHARE: f64 = 1.0 / (1u64 << 56) as f64;
 
-const fn unit(seed: usize) -> f64 {
-    (mix(seed) >> 11) as f64 / (1u64 << 53) as f64
+/// A number from 0 up to 1.
+#[inline(always)]
+pub const fn unit(seed: usize) -> f64 {
+    (mix(seed) >> 11) as i64 as f64 / (1u64 << 53) as f64
 }
 
 static PATTERN: [f64; CHUNK] = {

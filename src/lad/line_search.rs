@@ -23,7 +23,8 @@ pub struct LineSearch {
 
 impl LineSearch {
     pub fn new(padded_rows: usize) -> Self {
-        Self { rows: vec![0; padded_rows.min(248) + 8], breakpoints: Vec::with_capacity(64) }
+        // Each is small enough for the allocator's quickest path.
+        Self { rows: vec![0; padded_rows.min(248) + 8], breakpoints: Vec::with_capacity(42) }
     }
 
     /// Walks along `residual − t·change` until the weights passed reach `needed`, looking first as

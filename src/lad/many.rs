@@ -9,6 +9,12 @@ use crate::linalg::{Buffer, Matrix, compensated, padded};
 use crate::runtime::{Job, memory};
 use crate::{Result, limits};
 
+/// A fit at a quantile within this is a better start than a sample, from so many columns on. [quantiles: tables]
+const NEAR: f64 = 0.11;
+const FEWEST_CHAINED_COLUMNS: usize = 8;
+/// Longer chains spare more samples, and leave fewer to share among threads.
+const LONGEST_CHAIN: usize = 10;
+
 /// One regression on `a` for each column of `b` and `weights`.
 #[derive(Clone, Copy)]
 pub struct Regressions<'a> {
@@ -90,7 +96,7 @@ impl<'a> Regressions<'a> {
     pub fn fit_unweighted(&self, quantile: Quantile, job: &Job) -> Result<Fit> {
         job.expect(1);
         let design = read_design(self.a, None, job)?;
-        design.fit_quantile(&read_target(column(self.b, 0), self.b, 0, None)?, quantile, job)
+        design.fit_quantile(&read_target(column(self.b, 0), self.b, 0, None)?, quantile, &mut None, job)
     }
 
     /// Fits every column at every one of `quantiles`, in parallel. Each fit is a unit of progress.
@@ -108,27 +114,34 @@ impl<'a> Regressions<'a> {
         };
         let shared = if self.differ_in_weights() { None } else { Some(prepare(0)?) };
 
-        let (width, cost) = (cols.max(1), 16 * rows * cols.max(1));
-        let mut coef = vec![0.0; width * quantiles.len() * count];
-        let columns = job.map_parts(coef.chunks_mut(width * quantiles.len()), cost * quantiles.len(), |at, coef| {
-            let mut own = None;
-            let (weights, design, weights_sum) = match &shared {
-                Some(shared) => shared,
-                None => &*own.insert(prepare(at)?),
-            };
-            let values = column(self.b, at);
-            let sums = [checksum(&values), *weights_sum];
-            let target = read_target(values, self.b, at, weights.as_ref())?;
-            let summaries = job.map_parts(coef.chunks_mut(width), cost, |level, coef| {
-                let fit = design.fit_quantile(&target, quantiles[level], job)?;
-                coef[..cols].copy_from_slice(&fit.coef);
-                job.advance(1);
-                let vertex = Vertex::of(&fit, quantiles[level], design.matrix().rows);
-                let objective = fit.objective / weights.as_ref().map_or(1.0, |weights| weights.scale);
-                Ok(Summary { objective, rank: fit.rank, effort: fit.effort, vertex })
+        let (chains, cost) = (chains(quantiles, cols), 16 * rows * cols.max(1));
+        let mut coef = vec![0.0; cols.max(1) * quantiles.len() * count];
+        let columns =
+            job.map_parts(coef.chunks_mut(cols.max(1) * quantiles.len()), cost * quantiles.len(), |at, coef| {
+                let mut own = None;
+                let (weights, design, weights_sum) = match &shared {
+                    Some(shared) => shared,
+                    None => &*own.insert(prepare(at)?),
+                };
+                let values = column(self.b, at);
+                let sums = [checksum(&values), *weights_sum];
+                let target = read_target(values, self.b, at, weights.as_ref())?;
+                let fitted = job.map(chains.len(), cost * chains[0].len(), |chain| {
+                    let mut near = None;
+                    let fit = |&level: &usize| {
+                        let fit = design.fit_quantile(&target, quantiles[level], &mut near, job)?;
+                        job.advance(1);
+                        let vertex = Vertex::of(&fit, quantiles[level], design.matrix().rows);
+                        let objective = fit.objective / weights.as_ref().map_or(1.0, |weights| weights.scale);
+                        Ok((level, fit.coef, Summary { objective, rank: fit.rank, effort: fit.effort, vertex }))
+                    };
+                    chains[chain].iter().map(fit).collect::<Result<Vec<_>>>()
+                })?;
+                let mut fitted = Vec::from_iter(fitted.into_iter().flatten());
+                fitted.sort_unstable_by_key(|&(level, ..)| level);
+                fitted.iter().for_each(|(level, own, _)| coef[level * cols..][..cols].copy_from_slice(own));
+                Ok((Vec::from_iter(fitted.into_iter().map(|(.., summary)| summary)), sums))
             })?;
-            Ok((summaries, sums))
-        })?;
         coef.truncate(cols * quantiles.len() * count);
 
         let summaries = || columns.iter().flat_map(|(summaries, _)| summaries);
@@ -147,6 +160,24 @@ impl<'a> Regressions<'a> {
             vertices: columns.into_iter().flat_map(|(summaries, _)| summaries).map(|fit| fit.vertex).collect(),
         })
     }
+}
+
+/// The places of `quantiles` in runs, in which each starts from the fit before it. The runs are what threads share,
+/// and they do not depend on the threads, so neither does a fit that is not unique.
+fn chains(quantiles: &[Quantile], cols: usize) -> Vec<Vec<usize>> {
+    let mut order = Vec::from_iter(0..quantiles.len());
+    order.sort_by(|&one, &other| quantiles[one].level().total_cmp(&quantiles[other].level()));
+    let is_near = |&one: &usize, &next: &usize| {
+        cols >= FEWEST_CHAINED_COLUMNS && quantiles[next].level() - quantiles[one].level() <= NEAR
+    };
+    let runs =
+        order.chunk_by(is_near).flat_map(|run| run.chunks(run.len().div_ceil(run.len().div_ceil(LONGEST_CHAIN))));
+    // A sample finds a middling quantile best, so a run goes outward.
+    let outward = |run: &[usize]| {
+        let is_low = quantiles[run[0]].level() + quantiles[run[run.len() - 1]].level() < 1.0;
+        if is_low { run.iter().rev().copied().collect() } else { run.to_vec() }
+    };
+    runs.map(outward).collect()
 }
 
 impl Fits {

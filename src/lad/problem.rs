@@ -8,8 +8,17 @@ use std::ops::AddAssign;
 
 use super::Quantile;
 use crate::linalg::magnitudes::Sample;
-use crate::linalg::products::add_scaled;
+use crate::linalg::products::{add_scaled, dot};
 use crate::linalg::{Buffer, MatRef};
+
+/// The share of the fitted values that their rounding comes to.
+pub const NOISE: f64 = 2e-14;
+
+/// About how many passes over the rows take as long as one interior step.
+pub fn interior_passes(a: MatRef) -> usize {
+    // Its products with vectors, its Gram matrix, its work on each row, and its fixed costs.
+    4 + a.cols / 32 + 24 / a.cols.max(1) + (40_000 / a.data.len().max(1)).min(6)
+}
 
 /// A problem in the making: minimise the loss of residual − a·x, less linear·x, for nearly orthonormal columns.
 pub struct Problem<'a> {
@@ -21,6 +30,8 @@ pub struct Problem<'a> {
     pub linear: Vec<f64>,
     /// The sum of the steps already taken out of `residual`.
     pub x: Vec<f64>,
+    /// The length of the steps that the problems around it took before it began.
+    pub earlier: f64,
     /// So far, with that on its samples and screened parts.
     pub work: Work,
 }
@@ -55,13 +66,23 @@ pub enum End {
 
 impl<'a> Problem<'a> {
     pub fn new(a: MatRef<'a>, quantile: Quantile, residual: Buffer<f64>, linear: Vec<f64>) -> Self {
-        Self { a, quantile, residual, linear, x: vec![0.0; a.cols], work: Work::default() }
+        Self { a, quantile, residual, linear, x: vec![0.0; a.cols], earlier: 0.0, work: Work::default() }
     }
 
     /// Counts one pass over the rows.
     #[inline(always)]
     pub fn count_iteration(&mut self) {
         self.work += Work { iterations: 1, rows: self.a.rows };
+    }
+
+    /// Counts a step that solves normal equations, as the passes that it costs.
+    pub fn count_interior_step(&mut self) {
+        self.work += Work { iterations: 1, rows: self.a.rows * interior_passes(self.a) };
+    }
+
+    /// The ℓ² norm of the residuals that rounding leaves in rows that are fitted, after a further `step`.
+    pub fn noise(&self, step: &[f64]) -> f64 {
+        NOISE * (self.earlier + dot(&self.x, &self.x).sqrt() + dot(step, step).sqrt())
     }
 
     #[inline(always)]

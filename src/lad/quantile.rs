@@ -27,16 +27,21 @@ impl Quantile {
         Ok(Self { above: 2.0 * level, below: 2.0 * (level - 1.0) })
     }
 
+    /// τ.
+    pub(super) fn level(self) -> f64 {
+        0.5 * self.above
+    }
+
     /// The dual value of a residual with this sign bit.
     #[inline(always)]
     pub(super) fn slope(self, residual: f64) -> f64 {
-        if residual.is_sign_negative() { self.below } else { self.above }
+        self.clamp(2f64.copysign(residual))
     }
 
-    /// [`Quantile::slope`] of each of `signs`, which are ±1.
+    /// [`Quantile::slope`] in each lane.
     #[inline(always)]
-    pub(super) fn slopes<S: Simd>(self, s: S, signs: Pack<S>) -> Pack<S> {
-        signs.if_less(Pack::zero(s), Pack::splat(s, self.below), Pack::splat(s, self.above))
+    pub(super) fn slopes<S: Simd>(self, s: S, residuals: Pack<S>) -> Pack<S> {
+        Pack::splat(s, 2.0).times_sign_of(residuals).min(Pack::splat(s, self.above)).max(Pack::splat(s, self.below))
     }
 
     /// Whether `dual` may stand beside `residual`.
@@ -45,8 +50,11 @@ impl Quantile {
     }
 
     /// The nearest value that a dual may have.
+    #[inline(always)]
     pub(super) fn clamp(self, dual: f64) -> f64 {
-        dual.clamp(self.below, self.above)
+        // These are one instruction each, and keep a NaN. The standard library's are not, or do not.
+        let dual = if dual > self.above { self.above } else { dual };
+        if dual < self.below { self.below } else { dual }
     }
 
     /// 4τ(1 − τ), which is 1 at the median: the mean size of a dual value at the optimum, and its mean square.

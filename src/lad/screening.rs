@@ -5,18 +5,25 @@ use std::ops::ControlFlow;
 
 use super::descent::{Descent, Trial, first_guess};
 use super::interior;
+use super::nearest::Nearest;
 use super::problem::{End, Problem, Vertex};
 use super::simplex::{self, Patience};
 use crate::Result;
 use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{add_scaled, dot, scale, transpose_times};
-use crate::linalg::simd::{Pack, Simd, list_rows, vectorized};
-use crate::linalg::{Buffer, MatRef, Matrix, PAD};
+use crate::linalg::{Buffer, MatRef, Matrix};
 use crate::runtime::Job;
 
 /// Up to this many rows, plain pivoting is the fastest way. Below it a descent costs more than the pivots that it
 /// spares. [regression: 100×9 and 300×30] As for the rest, a search over many kinds and shapes of problem set it.
 const FEW_ROWS: usize = 200;
+/// From so many columns on, interior steps are the fastest way up to so many rows for each. [regression: 300×100]
+const MANY_COLUMNS: usize = 64;
+const FEW_PER_COLUMN: usize = 4;
+/// From so many columns on, the simplex's inverse falls out of cache. [quantiles: 750×500]
+const TOO_MANY_TO_PIVOT: usize = 140;
+/// With more rows for each column left over from screening, interior steps cost less than pivots.
+const MOST_PIVOTED_PER_COLUMN: usize = 12;
 /// The first estimate comes from one in this many rows. More sampled start nearer, and cost more. [regression: 32,256×9]
 const SAMPLE_STRIDE: usize = 10;
 /// Sampled rows come in runs that fill a cache line. Shorter ones are more varied, and waste what is fetched.
@@ -30,13 +37,19 @@ const REDUCTION: usize = 8;
 const SAMPLE_PER_COLUMN: usize = 8;
 const SAMPLE_EXTRA: usize = 100;
 
-/// Solves a problem that has no linear term, from a cold start.
-pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<End> {
+/// Solves a problem that has no linear term, from a point `near` its optimum or else from a cold start.
+pub fn solve_whole(problem: &mut Problem, near: Option<&[f64]>, job: &Job) -> Result<End> {
     let end = if is_small(problem) {
-        simplex::solve(problem, Patience::Usual, job)?
+        solve_small(problem, job)?
     } else {
-        let (start, inverse) = start_from_sample(problem, job)?;
+        let (start, inverse) = match near {
+            Some(near) => (near.to_vec(), Matrix::zeros(0, 0)),
+            None => start_from_sample(problem, job)?,
+        };
         let mut descent = Descent::new(problem, inverse, &start);
+        if near.is_some() {
+            descent.inverse = first_guess(descent.problem);
+        }
         if start.iter().any(|&component| component != 0.0) {
             // Each flip on the way to the optimum cancels about one row's worth of gradient.
             descent.flips_left =
@@ -47,9 +60,20 @@ pub fn solve_whole(problem: &mut Problem, job: &Job) -> Result<End> {
     if matches!(end, End::Optimal(_)) { Ok(end) } else { solve_flat(problem, job) }
 }
 
+/// Whether a descent would cost more than it spares.
 fn is_small(problem: &Problem) -> bool {
-    let (rows, cols) = (problem.a.rows, problem.a.cols);
-    rows <= FEW_ROWS.max(cols * 3 / 2) || cols == 0
+    let MatRef { rows, cols, .. } = problem.a;
+    rows <= FEW_ROWS || cols == 0 || (cols >= MANY_COLUMNS && rows <= FEW_PER_COLUMN * cols)
+}
+
+/// Solves on all the rows, with no descent. A screened problem starts near its optimum, which spares pivots but not
+/// interior steps.
+fn solve_small(problem: &mut Problem, job: &Job) -> Result<End> {
+    if problem.a.cols >= TOO_MANY_TO_PIVOT || (problem.is_bounded() && problem.a.rows > FEW_ROWS && problem.a.cols > 0)
+    {
+        return solve_from_inside(problem, job);
+    }
+    simplex::solve(problem, Patience::Usual, job)
 }
 
 /// A first step and inverse Hessian: from a descent on a sample, if there are rows enough for one.
@@ -86,12 +110,12 @@ fn solve_large(mut descent: Descent, job: &Job) -> Result<End> {
     }
     let mut keep = KEPT_PER_FLIP * descent.flips_left + 3 * a.cols + 20;
     while 3 * keep < 2 * a.rows && !descent.is_spent() {
-        let kept = vectorized!(|s| nearest_rows(s, &descent.problem.residual, &descent.leverage, keep));
+        let kept = Nearest::of(&descent.problem.residual, &descent.leverage, keep).rows;
         if 4 * kept.len() > 3 * a.rows {
             break;
         }
         let solve = |inner: &mut Problem, inverse: &Matrix| match is_small(inner) {
-            true => simplex::solve(inner, Patience::Usual, job),
+            true => solve_small(inner, job),
             false => solve_large(Descent::new(inner, inverse.view().convert(), &vec![0.0; a.cols]), job),
         };
         let Miss { mut step, trial, solved, violations } = match solve_kept(&mut descent, &kept, solve)? {
@@ -111,7 +135,12 @@ fn solve_large(mut descent: Descent, job: &Job) -> Result<End> {
             }
         }
     }
-    simplex::solve(descent.problem, Patience::Usual, job)
+    let pivots_crawl = descent.is_spent() || a.rows > MOST_PIVOTED_PER_COLUMN * a.cols;
+    let problem = descent.into_problem();
+    if a.cols >= TOO_MANY_TO_PIVOT || (pivots_crawl && a.cols >= interior::FEWEST_COLUMNS) {
+        return solve_from_inside(problem, job);
+    }
+    simplex::solve(problem, Patience::Usual, job)
 }
 
 /// Solves a problem on which the simplex has stalled, as it does between the walls of a flat objective.
@@ -121,7 +150,7 @@ fn solve_flat(problem: &mut Problem, job: &Job) -> Result<End> {
     let a = problem.a;
     let count = (2 * (a.rows * a.cols).isqrt()).max(1);
     let mut descent = Descent::without_steps(problem, &vec![0.0; a.cols]);
-    let mut kept = vectorized!(|s| nearest_rows(s, &descent.problem.residual, &descent.leverage, count));
+    let mut kept = Nearest::of(&descent.problem.residual, &descent.leverage, count).rows;
     kept.extend((0..count).map(|at| jittered(at, a.rows / count) as u32));
     // A round that misses adds a row of the optimum's vertex.
     for _ in 0..=a.cols {
@@ -136,16 +165,14 @@ fn solve_flat(problem: &mut Problem, job: &Job) -> Result<End> {
             ControlFlow::Continue(_) => {}
         }
         kept.extend((0..a.rows as u32).filter(|&row| descent.would_flip(row)));
-        kept.extend(vectorized!(|s| nearest_rows(s, &descent.tried, &descent.leverage, count / 2)));
+        kept.extend(Nearest::of(&descent.tried, &descent.leverage, count / 2).rows);
     }
     drop(descent);
     solve_from_inside(problem, job)
 }
 
 fn solve_from_inside(problem: &mut Problem, job: &Job) -> Result<End> {
-    let step = interior::approach(problem, job)?;
-    Descent::without_steps(problem, &step);
-    simplex::solve(problem, Patience::Utmost, job)
+    interior::solve(problem, job)?.map_or_else(|| simplex::solve(problem, Patience::Utmost, job), Ok)
 }
 
 /// An answer on the kept rows that is not the whole problem's.
@@ -175,6 +202,7 @@ fn solve_kept(
     add_scaled(&mut linear, -1.0, &transpose_times(rows.view(), &signs));
 
     let mut inner = Problem::new(rows.view(), quantile, residual.data, linear);
+    inner.earlier = descent.problem.earlier + dot(&descent.problem.x, &descent.problem.x).sqrt();
     let end = solve(&mut inner, &descent.inverse)?;
     descent.problem.work += inner.work;
     let trial = descent.attempt(&inner.x);
@@ -188,33 +216,4 @@ fn solve_kept(
         descent.problem.residual[row as usize] = value;
     }
     Ok(ControlFlow::Break(vertex.iter().map(|&(row, dual)| (kept[row as usize], dual)).collect()))
-}
-
-/// About `count` rows: those that the shortest step can bring to zero.
-#[inline(always)]
-fn nearest_rows<S: Simd>(s: S, residual: &[f64], leverage: &[f64], count: usize) -> Vec<u32> {
-    // A sample with a few dozen rows under the threshold places it well enough.
-    let stride = (count / 32).max(1);
-    let mut keys: Vec<u64> = (0..residual.len() / stride)
-        .map(|at| jittered(at, stride))
-        .map(|row| (residual[row] * residual[row] / leverage[row]).abs().to_bits())
-        .collect();
-    let place = (count / stride).min(keys.len() - 1);
-    let threshold = f64::from_bits(*keys.select_nth_unstable(place).1).clamp(1e-280, 1e280);
-    let threshold = Pack::<S>::splat(s, if threshold.is_nan() { 1e280 } else { threshold });
-
-    let (mut rows, groups) =
-        (vec![0; 2 * count + PAD], residual.as_chunks::<8>().0.iter().zip(leverage.as_chunks::<8>().0));
-    let found = list_rows(
-        s,
-        groups.enumerate().map(|(at, group)| (8 * at, group)),
-        &mut rows,
-        #[inline(always)]
-        |(residual, leverage), at| {
-            let value = Pack::<S>::load(s, *residual, at);
-            (value * value).less_bits(threshold * Pack::load(s, *leverage, at))
-        },
-    );
-    rows.truncate(found);
-    rows
 }

@@ -208,7 +208,11 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
     }
 
     fn vertex(&self) -> Vertex {
-        self.slots.iter().zip(self.per_slot.col(DUAL)).filter_map(|(row, dual)| row.map(|row| (row, -dual))).collect()
+        let mut vertex = Vec::with_capacity(self.slots.len());
+        vertex.extend(
+            self.slots.iter().zip(self.per_slot.col(DUAL)).filter_map(|(row, dual)| row.map(|row| (row, -dual))),
+        );
+        vertex
     }
 
     /// The next slot never freed whose edge falls, and the size of its dual value.
@@ -256,7 +260,7 @@ impl<'p, 'a, S: Simd> Simplex<'p, 'a, S> {
     /// Without `updates`, the gradient is left to be summed afresh.
     #[inline(always)]
     fn set_sign(&mut self, row: u32, sign: f64, updates: bool) {
-        let slope = sign.abs() * self.problem.quantile.slope(sign);
+        let slope = self.problem.quantile.clamp(2.0 * sign);
         self.sign[row as usize] = sign;
         let difference = slope - std::mem::replace(&mut self.slope[row as usize], slope);
         if updates {

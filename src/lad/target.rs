@@ -112,7 +112,7 @@ impl Target {
 
     #[inline(always)]
     fn write_finish<S: Simd>(&self, s: S, quantile: Quantile, residual: &mut [f64], signs: &mut [f64]) -> f64 {
-        let (zero, one) = (Pack::<S>::zero(s), Pack::<S>::splat(s, 1.0));
+        let zero = Pack::<S>::zero(s);
         let (back, rounding) = (Pack::splat(s, 1.0 / self.unit()), Pack::splat(s, ROUNDING));
         let (limit, smallest) = (Pack::splat(s, self.limit.unwrap_or(f64::INFINITY)), Pack::splat(s, self.smallest));
         let mut norm = RunningSum::default();
@@ -121,7 +121,7 @@ impl Target {
             let mut part = zero;
             for at in Pack::<S>::positions(values.len()) {
                 let value = Pack::<S>::load(s, residual, at) * back;
-                quantile.slopes(s, one.times_sign_of(value)).store(signs, at);
+                quantile.slopes(s, value).store(signs, at);
                 let noise = rounding * Pack::load(s, values, at).abs().min(limit).max(smallest);
                 let value = noise.if_less(value.abs(), value, zero);
                 value.store(residual, at);

@@ -116,8 +116,9 @@ fn interior_steps_alone_reach_the_objective() {
     let least = fit(a.view().convert(), &b.data[..900]).objective;
     at_every_level(|| {
         let mut problem = Problem::new(a.view(), Quantile::MEDIAN, Buffer::copy_of(&b.data), vec![0.0; 6]);
+        assert!(interior::solve(&mut problem, &job).unwrap().is_some());
         let mut left = vec![0.0; b.data.len()];
-        times(a.view(), &interior::approach(&mut problem, &job).unwrap(), &mut left);
+        times(a.view(), &problem.x, &mut left);
         left.iter_mut().zip(b.data.iter()).for_each(|(left, b)| *left -= b);
         assert!((norm1(&left) / least - 1.0).abs() < 1e-12 && problem.work.iterations < 25);
     });

@@ -111,6 +111,15 @@ pub struct Matrix<T = f64> {
     pub cols: usize,
 }
 
+impl Matrix {
+    /// Adds `share` of the diagonal's mean to the diagonal, and returns what that is.
+    pub fn raise_diagonal(&mut self, share: f64) -> f64 {
+        let raise = share * (0..self.cols).map(|j| self.col(j)[j]).sum::<f64>() / self.cols as f64;
+        (0..self.cols).for_each(|j| self.col_mut(j)[j] += raise);
+        raise
+    }
+}
+
 impl<T: Real> Matrix<T> {
     /// A matrix whose padding is zero and whose values the caller must overwrite.
     pub fn scratch(rows: usize, cols: usize) -> Self {
@@ -169,6 +178,11 @@ impl<T: Real> Matrix<T> {
     #[inline(always)]
     pub fn col(&self, j: usize) -> &[T] {
         self.view().col(j)
+    }
+
+    /// The same values as faer changes them.
+    pub fn as_faer_mut(&mut self) -> faer::MatMut<'_, T> {
+        faer::MatMut::from_column_major_slice_with_stride_mut(&mut self.data, self.rows, self.cols, padded(self.rows))
     }
 
     /// Column `j`, with its padding, which must stay zero.

@@ -1,6 +1,7 @@
 //! Dense linear algebra for tall, thin matrices.
 
 mod buffer;
+pub mod cholesky;
 pub mod compensated;
 mod elimination;
 pub mod magnitudes;

@@ -8,7 +8,7 @@
 use super::products::{add_packed, add_scaled, gram, product};
 use super::scaled::diagonal_roots;
 use super::simd::vectorized;
-use super::{MatRef, Matrix, Scaled, compensated};
+use super::{Matrix, Scaled, compensated};
 use crate::runtime::Job;
 use crate::{Error, Result};
 
@@ -56,7 +56,7 @@ pub fn condition(input: &Scaled, precision: f64, job: &Job) -> Result<Conditione
 /// A basis that is orthonormal to rounding. `precision` is as for [`condition`].
 pub fn orthonormalize(input: Matrix, precision: f64, job: &Job) -> Result<Matrix> {
     let basis = find_basis(&Scaled::new(input, job)?, precision, STORED_CANCELLATION, job)?.basis;
-    let polish = whitening(basis.view(), job)?.ok_or_else(no_basis)?;
+    let polish = whitening(&gram(basis.view(), job)?, job)?.ok_or_else(no_basis)?;
     product(basis.view(), polish.view(), job)
 }
 
@@ -108,10 +108,10 @@ fn find_basis(input: &Scaled, precision: f64, plain_cancellation: f64, job: &Job
     }
 }
 
-/// The matrix that makes the columns of `a` orthonormal, unless they are nearly dependent.
-pub fn whitening(a: MatRef, job: &Job) -> Result<Option<Matrix>> {
-    let step = eliminate(&gram(a, job)?, (0..a.cols).collect(), &vec![0.0; a.cols], job)?;
-    Ok((step.unit == a.cols).then_some(step.columns))
+/// The matrix that makes columns with this Gram matrix orthonormal, unless they are nearly dependent.
+pub fn whitening(products: &Matrix, job: &Job) -> Result<Option<Matrix>> {
+    let step = eliminate(products, (0..products.cols).collect(), &vec![0.0; products.cols], job)?;
+    Ok((step.unit == products.cols).then_some(step.columns))
 }
 
 fn weighted_norm(coefficients: &[f64], weights: &[f64]) -> f64 {

@@ -11,8 +11,12 @@ use crate::{Result, runtime::Job};
 
 /// Rows per chunk.
 pub const CHUNK: usize = 256;
-/// Rows per chunk in a product of two tall matrices, which has more sums to finish at the end of each.
-const PRODUCT_CHUNK: usize = 768;
+/// The size of a column's chunk in a product of two tall matrices, which has more sums to finish at the end of each.
+const PRODUCT_BYTES: usize = 6 << 10;
+/// Columns of a product that are made together, where there are many.
+const PANEL: usize = 32;
+/// A good part of a second-level cache.
+pub const CACHED_ENTRIES: usize = 1 << 15;
 /// Columns read side by side. More streams than this defeat the hardware prefetcher.
 const STREAMS: usize = 12;
 
@@ -157,7 +161,8 @@ const WORK_PER_CHECK: usize = 1 << 26;
 /// `a · b`, for a tall `a` and a small `b`.
 pub fn product(a: MatRef, b: MatRef, job: &Job) -> Result<Matrix> {
     let mut out = Matrix::scratch(a.rows, b.cols);
-    let len = (WORK_PER_CHECK / (a.cols * b.cols).max(1)).max(1).next_multiple_of(CHUNK / 2);
+    // These rows stay in cache from one panel to the next.
+    let len = (CACHED_ENTRIES / a.cols.max(1)).max(1).next_multiple_of(CHUNK / 2);
     for start in (0..a.stride()).step_by(len) {
         job.check_if_large(a.data.len())?;
         product_rows(a, b, start..a.stride().min(start + len), &mut out);
@@ -166,18 +171,24 @@ pub fn product(a: MatRef, b: MatRef, job: &Job) -> Result<Matrix> {
 }
 
 fn product_rows(a: MatRef, b: MatRef, rows: Range<usize>, out: &mut Matrix) {
+    // Skipping the zeros at the end halves the work for a triangular `b`.
+    let used = |j: usize| b.col(j)[..b.rows].iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
     if a.cols > 2 * STREAMS {
         let (start, len) = (rows.start, rows.end.min(a.rows) - rows.start);
-        let target = faer::MatMut::from_column_major_slice_with_stride_mut(&mut out.data, a.rows, b.cols, a.stride());
-        let (target, source) = (target.subrows_mut(start, len), a.as_faer().subrows(start, len));
-        return faer::linalg::matmul::matmul(target, faer::Accum::Replace, source, b.as_faer(), 1.0, faer::Par::Seq);
+        for first in (0..b.cols).step_by(PANEL) {
+            let width = PANEL.min(b.cols - first);
+            let depth = (first..first + width).map(used).max().unwrap_or(0);
+            let (left, right) =
+                (a.as_faer().submatrix(start, 0, len, depth), b.as_faer().submatrix(0, first, depth, width));
+            let target = out.as_faer_mut().submatrix_mut(start, first, len, width);
+            faer::linalg::matmul::matmul(target, faer::Accum::Replace, left, right, 1.0, faer::Par::Seq);
+        }
+        return;
     }
     vectorized!(|s| for start in rows.clone().step_by(CHUNK / 2) {
         let end = rows.end.min(start + CHUNK / 2);
         for j in 0..b.cols {
-            // Skipping the zeros at the end halves the work for a triangular `b`.
-            let used = b.col(j)[..b.rows].iter().rposition(|&value| value != 0.0).map_or(0, |last| last + 1);
-            combine(s, MatRef { cols: used, ..a }, start, b.col(j), &mut out.col_mut(j)[start..end]);
+            combine(s, MatRef { cols: used(j), ..a }, start, b.col(j), &mut out.col_mut(j)[start..end]);
         }
     })
 }
@@ -197,7 +208,7 @@ pub fn gram(a: MatRef, job: &Job) -> Result<Matrix> {
 }
 
 /// Adds the Gram matrix of some of the rows of `a` to the lower triangle of `lower`.
-pub fn add_gram(a: MatRef, rows: Range<usize>, lower: &mut Matrix, job: &Job) -> Result<()> {
+pub fn add_gram<T: Real>(a: MatRef<T>, rows: Range<usize>, lower: &mut Matrix, job: &Job) -> Result<()> {
     add_products(a, &a.columns(), rows, true, lower, job)
 }
 
@@ -213,9 +224,9 @@ pub fn mirrored(mut lower: Matrix) -> Matrix {
     lower
 }
 
-fn add_products<E: Real>(
+fn add_products<E: Real, T: Real>(
     a: MatRef<E>,
-    b: &[&[f64]],
+    b: &[&[T]],
     rows: Range<usize>,
     lower_only: bool,
     out: &mut Matrix,
@@ -223,17 +234,17 @@ fn add_products<E: Real>(
 ) -> Result<()> {
     let mut unchecked_work = 0;
     vectorized!(|s| {
-        for start in rows.clone().step_by(PRODUCT_CHUNK) {
-            let chunk = start..rows.end.min(start + PRODUCT_CHUNK);
+        for start in rows.clone().step_by(PRODUCT_BYTES / size_of::<T>()) {
+            let chunk = start..rows.end.min(start + PRODUCT_BYTES / size_of::<T>());
             let mut j = 0;
             while j < b.len() {
                 let first = if lower_only { j } else { 0 };
                 // The widest tile that leaves registers for its operands.
                 let width = match b.len() - j {
-                    5.. if registers(s) >= 32 => tile_column::<_, E, 5>(s, a, b, &chunk, first, j, out),
-                    4 if registers(s) >= 32 => tile_column::<_, E, 4>(s, a, b, &chunk, first, j, out),
-                    2.. => tile_column::<_, E, 2>(s, a, b, &chunk, first, j, out),
-                    _ => tile_column::<_, E, 1>(s, a, b, &chunk, first, j, out),
+                    5.. if registers(s) >= 32 => tile_column::<_, E, T, 5>(s, a, b, &chunk, first, j, out),
+                    4 if registers(s) >= 32 => tile_column::<_, E, T, 4>(s, a, b, &chunk, first, j, out),
+                    2.. => tile_column::<_, E, T, 2>(s, a, b, &chunk, first, j, out),
+                    _ => tile_column::<_, E, T, 1>(s, a, b, &chunk, first, j, out),
                 };
                 j += width;
                 unchecked_work += width * chunk.len() * a.cols;
@@ -254,23 +265,23 @@ fn registers<S: Simd>(_: S) -> usize {
 
 /// One chunk of the products of columns `first..` of `a` with `N` columns of `b`. Returns `N`.
 #[inline(always)]
-fn tile_column<S: Simd, E: Real, const N: usize>(
+fn tile_column<S: Simd, E: Real, T: Real, const N: usize>(
     s: S,
     a: MatRef<E>,
-    b: &[&[f64]],
+    b: &[&[T]],
     chunk: &Range<usize>,
     first: usize,
     j: usize,
     out: &mut Matrix,
 ) -> usize {
     let (stride, out_stride) = (a.stride(), out.view().stride());
-    let right: [&[f64]; N] = std::array::from_fn(|k| &b[j + k][chunk.clone()]);
+    let right: [&[T]; N] = std::array::from_fn(|k| &b[j + k][chunk.clone()]);
     let mut i = first;
     while i < a.cols {
         let (left, out) = (&a.data[i * stride + chunk.start..], &mut out.data[j * out_stride + i..]);
         i += match a.cols - i {
-            4.. => dot_tile::<S, E, f64, 4, N>(s, left, stride, right, out, out_stride),
-            _ => dot_tile::<S, E, f64, 1, N>(s, left, stride, right, out, out_stride),
+            4.. => dot_tile::<S, E, T, 4, N>(s, left, stride, right, out, out_stride),
+            _ => dot_tile::<S, E, T, 1, N>(s, left, stride, right, out, out_stride),
         };
     }
     N

@@ -3,13 +3,11 @@
 use std::f64::consts::SQRT_2;
 use std::ops::Range;
 
-use super::products::{CHUNK, add_gram, dot, gram, mirrored, power_of_two, scale, unit_scale};
+use super::products::{CACHED_ENTRIES, CHUNK, add_gram, dot, gram, mirrored, power_of_two, scale, unit_scale};
 use super::{Magnitudes, Matrix, padded};
 use crate::runtime::Job;
 use crate::{Error, Result};
 
-/// Entries read at a time: a good part of a second-level cache.
-const BLOCK_ENTRIES: usize = 1 << 15;
 /// A column longer than this is only shortened to it, so that the values beside a sentinel do not underflow.
 const LONGEST: f64 = power_of_two(300);
 
@@ -17,7 +15,8 @@ const LONGEST: f64 = power_of_two(300);
 pub struct Scaled {
     /// The input times `diag(scales)`.
     pub matrix: Matrix,
-    pub(super) products: Matrix,
+    /// That of `matrix`.
+    pub products: Matrix,
     /// Powers of two, which change no digit.
     pub scales: Vec<f64>,
 }
@@ -44,7 +43,7 @@ impl Scaled {
         let (mut matrix, mut products) = (Matrix::scratch(rows, cols), Matrix::zeros(cols, cols));
         let mut scales = vec![1.0; cols];
         // Each block is scaled and multiplied while it is in cache, by what the first suggests.
-        let block_rows = (BLOCK_ENTRIES / cols.max(1)).max(1).next_multiple_of(CHUNK);
+        let block_rows = (CACHED_ENTRIES / cols.max(1)).max(1).next_multiple_of(CHUNK);
         let blocks = || (0..rows).step_by(block_rows).map(|start| start..rows.min(start + block_rows));
         for block in blocks() {
             fill(block.clone(), &mut matrix);
@@ -97,8 +96,8 @@ impl Scaled {
     }
 
     /// If the columns are so nearly orthogonal that the solver can take them as they are, brings their lengths
-    /// near 1, and returns the matrix and its scales.
-    pub fn into_nearly_orthonormal(mut self) -> Result<(Matrix, Vec<f64>), Self> {
+    /// near 1, and says so.
+    pub fn normalize_if_nearly_orthogonal(&mut self) -> bool {
         let lengths = self.lengths();
         // The Frobenius norm of the correlations bounds how far an eigenvalue can be from 1.
         let mut squares = 0.0;
@@ -106,15 +105,17 @@ impl Scaled {
             let row: f64 = self.products.col(j)[..j].iter().zip(&lengths).map(|(p, other)| (p / other).powi(2)).sum();
             squares += 2.0 * row / (length * length);
             if squares >= 0.7 || !(1e-60..1e60).contains(length) || self.scales[j] > LONGEST {
-                return Err(self);
+                return false;
             }
         }
         for (j, length) in lengths.iter().enumerate().filter(|(_, length)| !(0.5..2.0).contains(*length)) {
             let factor = unit_scale(length * SQRT_2);
             scale(self.matrix.col_mut(j), factor);
             self.scales[j] *= factor;
+            scale(self.products.col_mut(j), factor);
+            (0..lengths.len()).for_each(|k| self.products.col_mut(k)[j] *= factor);
         }
-        Ok((self.matrix, self.scales))
+        true
     }
 }
 

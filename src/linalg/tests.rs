@@ -1,5 +1,6 @@
 //! Each kernel against plain loops, at every SIMD level and at sizes on both sides of its blocks.
 
+use super::cholesky::{Cholesky, Rows};
 use super::products::{self, dot, gram, inner_products, norm1, normalize, product, times, transpose_times};
 use super::simd::{list_rows, vectorized};
 use super::{
@@ -33,6 +34,25 @@ fn assert_close(found: &[f64], expected: impl IntoIterator<Item = f64>) {
 
 fn plain_times(a: MatRef, x: &[f64]) -> Vec<f64> {
     (0..a.rows).map(|row| (0..a.cols).map(|j| a.col(j)[row] * x[j]).sum()).collect()
+}
+
+#[test]
+fn normal_equations_are_solved_in_both_precisions() {
+    let job = Job::sequential();
+    at_every_size(|a, random| {
+        if a.rows < 8 * a.cols {
+            return;
+        }
+        let (x, listed) = (random.matrix(a.cols, 1).data, Vec::from_iter((0..a.rows as u32).step_by(2)));
+        let roots = Vec::from_iter((0..a.rows).map(|row| f64::from(u8::from(row % 2 == 0))));
+        let weighted = Vec::from_iter(plain_times(a.view(), &x).iter().zip(&roots).map(|(fit, root)| fit * root));
+        let sums = Vec::from_iter((0..a.cols).map(|j| dot(a.col(j), &weighted)));
+        let double = Cholesky::<f64>::new(a.view(), Rows::Listed(&listed), 0.0, &job).unwrap().unwrap();
+        assert_close(&double.solve(sums.clone()), x[..a.cols].iter().copied());
+        let single = Cholesky::<f32>::new(a.view(), Rows::Weighted(&roots), 0.0, &job).unwrap().unwrap();
+        assert!(single.solve(sums).iter().zip(&*x).all(|(found, x)| (found - x).abs() < 1e-4));
+    });
+    assert!(Cholesky::<f64>::of(&Matrix::zeros(3, 3)).is_none());
 }
 
 #[test]
