@@ -1,28 +1,24 @@
-"""A scikit-learn classifier. It needs the `sklearn` extra."""
+"""The nearest subspace as a classifier."""
 
 import math
 import warnings
 from typing import Any, Self
 
 import numpy as np
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._arrays import Floats, as_array
-from ._batches import no_label, split_masked
-from ._core import Question
-from ._errors import needs_extra
-from ._probability import Samples, calibrated
-from ._queries import Method
-
-with needs_extra("sklearn", "scikit-learn"):
-    from joblib import effective_n_jobs
-    from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.utils import Tags, check_random_state
-    from sklearn.utils.metaestimators import available_if
-    from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, validate_data
-
-__all__ = ["NearestSubspaceClassifier"]
+from .._arrays import Floats, as_array
+from .._batches import no_label, split_masked
+from .._core import Question
+from .._probability import Samples, calibrated
+from .._queries import Method
+from ._weights import checked_weights
 
 
 class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -106,7 +102,7 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         shape = given or tuple(own_shape or samples.shape[1:])
         if math.prod(shape) != samples.shape[1] or own_shape not in (None, shape):
             raise ValueError(f"image_shape is {shape}, but a sample of X has shape {own_shape or samples.shape[1:]}")
-        weights = None if sample_weight is None else _checked_weights(sample_weight, len(samples))
+        weights = None if sample_weight is None else checked_weights(sample_weight, len(samples))
         if weights is not None:
             samples, targets, weights = (values[weights > 0] for values in (samples, targets, weights))
         classes, positions = np.unique(targets, return_inverse=True)
@@ -182,17 +178,6 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
         tags.input_tags.allow_nan = True
         tags.input_tags.three_d_array = True
         return tags
-
-
-def _checked_weights(sample_weight: ArrayLike, count: int) -> Floats:
-    weights = as_array(np.asarray(sample_weight), "sample_weight").astype(np.float64)
-    if weights.shape not in ((), (count,)):
-        raise ValueError(
-            f"sample_weight must have one weight for each of {count} samples, but has shape {weights.shape}"
-        )
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise ValueError("sample_weight must be finite and not negative, and not every weight may be zero")
-    return np.broadcast_to(weights, count)
 
 
 def _flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
