@@ -5,10 +5,24 @@ import warnings
 
 import l1query
 
-from . import cauchy, cluster, damaged, front_ends, photographs, recognition, recognizer, regression, search, storage
+from . import (
+    cauchy,
+    cluster,
+    damaged,
+    front_ends,
+    photographs,
+    quantiles,
+    recognition,
+    recognizer,
+    regression,
+    search,
+    storage,
+)
 
 SECTIONS = {
     "regression": regression.main,
+    "quantiles": quantiles.main,
+    "every-kind": quantiles.every_kind,
     "search": search.main,
     "patches": search.patches,
     "storage": storage.main,
