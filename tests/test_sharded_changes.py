@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from helpers import run_python, start_python, write_folder
+from helpers import command, run_python, start_python, write_folder
 from l1query import Index, load_images
 from l1query.distributed import ShardedIndex, _cache, build_shards, local_client
 from shares import on_share
@@ -315,3 +315,22 @@ def test_a_local_cluster_leaves_the_environment_alone(monkeypatch):
         started_with = client.run(lambda: psutil.Process().environ()["OMP_NUM_THREADS"])
         assert list(started_with.values()) == ["1", "1"]
     assert dict(os.environ) == before
+
+
+def test_a_command_on_one_shard_cannot_spoil_the_gallery(client, views, tmp_path):
+    photos, folder = write_folder(tmp_path / "photos", views[:4]), tmp_path / "shards"
+    build_shards(photos, folder, shards=2, client=client)
+    first, second = sorted(folder.glob("*.l1q"))
+    own, other, before = Index.load(first).labels[0], Index.load(second).labels[0], first.read_bytes()
+    for arguments, message in [
+        (("rename", first, own, other), f"{second} already has label '{other}'"),
+        (("add", first, photos / own, "--name", other), f"{second} already has label '{other}'"),
+        (("calibrate", first, "--strangers", photos / own), "only the whole gallery has a threshold"),
+        (("calibrate", folder, "--strangers", photos / own), "save_threshold"),
+    ]:
+        assert message in command(*arguments, status=1).stderr
+    assert first.read_bytes() == before
+    command("rename", first, own, "new")
+    assert "new" in ShardedIndex(folder, client)
+    with pytest.raises(TypeError, match="client must be a Dask Client"):
+        ShardedIndex(folder, 3)

@@ -10,6 +10,8 @@ from typing import TypeAlias
 from . import _core
 
 StrPath: TypeAlias = str | os.PathLike[str]
+MANIFEST = "gallery.json"
+"""The file that makes a folder of shards one gallery."""
 
 # The attempts to take a lock that last about half a second.
 _PATIENCE = 50

@@ -163,7 +163,7 @@ def calibrate(
     """
     if strangers and forget:
         raise ValueError("give either --strangers or --forget-strangers")
-    with edit(index_path) as people:
+    with edit(index_path, calibrates=True) as people:
         images: list[Any] | None = [] if forget else None
         if strangers:
             images = QueryFiles.of(people.index if people.is_plain else people, strangers, exclude).all(threads)

@@ -5,12 +5,15 @@ import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .._errors import IndexFileError
+from .._index import Index
 from .._queries import Searchable
 from .._recognizer import Recognizer
+from .._storage import MANIFEST
 from ._output import say
 
 if TYPE_CHECKING:
@@ -84,12 +87,35 @@ def open_gallery(path: Path, scheduler: str | None, threads: int | None) -> Iter
             yield index
 
 
-def edit(path: Path) -> AbstractContextManager[Recognizer]:
+@contextmanager
+def edit(path: Path, *, calibrates: bool = False) -> Iterator[Recognizer]:
     """A transaction on a file of either kind, or on a recogniser's folder."""
-    if not path.is_dir():
-        return Recognizer.edit(path)
-    from ..distributed import ShardedRecognizer, holds_recognizer
+    whole_only = "call calibrate and save_threshold on its ShardedIndex, or build it again"
+    if path.is_dir():
+        from ..distributed import ShardedRecognizer, holds_recognizer
 
-    if not holds_recognizer(path):
-        raise ValueError(f"{path} is a folder, and not a recogniser's: name one index file, or one shard")
-    return ShardedRecognizer.edit(path)
+        if not holds_recognizer(path):
+            remedy = whole_only if calibrates else "name one index file, or one shard"
+            raise ValueError(f"{path} is a folder, and not a recogniser's: {remedy}")
+        with ShardedRecognizer.edit(path) as sharded:
+            yield sharded
+        return
+    with Recognizer.edit(path) as people:
+        others, before = _other_shards(path), set(people.labels.tolist())
+        if calibrates and others is not None:
+            raise ValueError(f"{path} is a shard, and only the whole gallery has a threshold: {whole_only}")
+        yield people
+        new = set(people.labels.tolist()) - before
+        for other in others if new and others else ():
+            if taken := new.intersection(Index.load(other, mmap=True).labels.tolist()):
+                raise ValueError(f"{other} already has label {min(taken)!r}, and a label can only be in one shard")
+
+
+def _other_shards(path: Path) -> list[Path] | None:
+    # Importing Dask takes longer than most changes. Without it, or beside a stranger's such file, it is no shard.
+    with suppress(ImportError, IndexFileError):
+        if path.with_name(MANIFEST).exists():
+            from ..distributed import other_shards
+
+            return other_shards(path)
+    return None

@@ -7,7 +7,7 @@ with needs_extra("dask", "dask[array,distributed]"):
 
 from ._building import build_shards, write_shards
 from ._cluster import local_client
-from ._manifest import holds_recognizer, is_taken
+from ._manifest import holds_recognizer, is_taken, other_shards
 from ._recognizer import ShardedRecognizer, write_recognizer_shards
 from ._sharded import ShardedIndex
 
@@ -18,6 +18,7 @@ __all__ = [
     "holds_recognizer",
     "is_taken",
     "local_client",
+    "other_shards",
     "write_recognizer_shards",
     "write_shards",
 ]

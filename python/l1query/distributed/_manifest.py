@@ -12,7 +12,7 @@ from .. import _core, _storage
 from .._errors import IndexFileError
 from . import _staging
 
-NAME = "gallery.json"
+NAME = _storage.MANIFEST
 # How the name of a recogniser's first file starts. It has all but the subspaces.
 ROSTER = "roster"
 
@@ -65,6 +65,14 @@ class Manifest:
 def holds_recognizer(folder: Path) -> bool:
     """Whether the shards in `folder` are those of a recogniser, and not of a plain index."""
     return Manifest.read(folder).has_roster
+
+
+def other_shards(path: Path) -> list[Path] | None:
+    """The rest of the built gallery that the file `path` is a shard of, if it is one."""
+    stored = Manifest.stored(path.parent)
+    if stored is None or path.name not in stored.shards:
+        return None
+    return [path.with_name(name) for name in stored.shards if name != path.name]
 
 
 def is_taken(folder: Path) -> bool:

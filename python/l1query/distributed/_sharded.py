@@ -28,6 +28,8 @@ class ShardedIndex(Searchable):
     _executor: DaskExecutor
 
     def __init__(self, paths: StrPath | Iterable[StrPath], client: Client | None = None) -> None:
+        if client is not None and not isinstance(client, Client):
+            raise TypeError(f"client must be a Dask Client or None, not {client!r}")
         listed = [paths] if isinstance(paths, str | os.PathLike) else paths
         super().__init__(DaskExecutor([os.path.abspath(path) for path in listed]))
         self._owns_client = client is None
