@@ -15,6 +15,8 @@ pub const PRECISION: f64 = 8.0 * f64::EPSILON;
 pub const STORED_PRECISION: f64 = 256.0 * f64::EPSILON;
 /// The same for [`Route::Truncated`].
 const COARSE_PRECISION: f64 = 1e-13;
+/// A value below this may have lost digits to underflow.
+const FAINT: f64 = 1e3 * f64::MIN_POSITIVE;
 /// An entry or a row this many times the usual one is huge.
 const HUGE: f64 = power_of_two(20);
 /// A row within this factor of the next smaller one does not stand apart from it.
@@ -169,7 +171,17 @@ impl<'a> Design<'a> {
     /// Those of the scaled `columns` that are independent, once each row is scaled to a size of about 1.
     fn independent(&self, rows: &[u32], columns: Vec<(usize, f64)>, job: &Job) -> Result<Vec<(usize, f64)>> {
         let mut level = self.matrix().gather_scaled(rows, &columns);
-        let factors: Vec<f64> = row_sizes(level.view(), |_| 1.0).into_iter().map(unit_scale).collect();
+        let sizes = row_sizes(level.view(), |_| 1.0);
+        let mut factors = Vec::from_iter(sizes.iter().map(|&size| if size < FAINT { 0.0 } else { unit_scale(size) }));
+        // The digits that underflow has taken from a row would pass for directions of their own.
+        for (k, &(j, _)) in columns.iter().enumerate() {
+            let faint = FAINT * self.scale(j).max(1.0);
+            for (at, (value, &row)) in level.col(k).iter().zip(rows).enumerate() {
+                if self.matrix().col(j)[row as usize].abs() < faint && value.abs() > f64::EPSILON * sizes[at] {
+                    factors[at] = 0.0;
+                }
+            }
+        }
         for j in 0..level.cols {
             level.col_mut(j).iter_mut().zip(&factors).for_each(|(value, factor)| *value *= factor);
         }
