@@ -73,7 +73,10 @@ fn find_basis(input: &Scaled, precision: f64, plain_cancellation: f64, job: &Job
         // The column of the input that each current one began as.
         let mut sources: Vec<usize> = (0..matrix.cols).collect();
         for round in 0..ROUNDS {
-            let floors: Vec<f64> = (0..transform.cols).map(|j| weighted_norm(transform.col(j), &noise)).collect();
+            let floors: Vec<f64> = match round {
+                0 => noise.clone(),
+                _ => (0..transform.cols).map(|j| weighted_norm(transform.col(j), &noise)).collect(),
+            };
             let open = if round == 0 { allowed.clone() } else { (0..transform.cols).collect() };
             let step = eliminate(products.as_ref().unwrap_or(&input.products), open, &floors, job)?;
             for (column, dependence) in &step.dependent {
@@ -114,6 +117,7 @@ pub fn whitening(products: &Matrix, job: &Job) -> Result<Option<Matrix>> {
     Ok((step.unit == products.cols).then_some(step.columns))
 }
 
+#[inline(always)]
 fn weighted_norm(coefficients: &[f64], weights: &[f64]) -> f64 {
     // Separate sums do not wait on each other.
     let (groups, rest) = weights.as_chunks::<8>();
@@ -163,12 +167,13 @@ fn eliminate(products: &Matrix, mut waiting: Vec<usize>, floors: &[f64], job: &J
         if let Err(stop) = job.check_if_large(size * size) {
             break Err(stop);
         }
-        if length < RESOLVED * weighted_norm(combination.col(pivot), &lengths) {
+        let terms = used.max(pivot + 1).min(size);
+        if length < RESOLVED * weighted_norm(combination.col(pivot), &lengths[..terms]) {
             unresolved[pivot] = true;
             continue;
         }
         waiting.remove(best);
-        if length <= weighted_norm(combination.col(pivot), floors) {
+        if length <= weighted_norm(combination.col(pivot), &floors[..terms]) {
             left_out.push(pivot);
             continue;
         }
