@@ -56,3 +56,10 @@ def test_names_belong_to_the_last_fit(rng):
     model = QuantileRegressor(alpha=0).fit(frame, frame.dose)
     assert (model.feature_names_in_.tolist(), model.coef_) == (["age", "dose"], pytest.approx([0, 1]))
     assert not hasattr(model.fit(frame.to_numpy(), frame.dose.to_numpy()), "feature_names_in_")
+
+
+@pytest.mark.parametrize("alpha", [1, 0.01, 1e-30])
+def test_a_penalty_that_is_weak_beside_a_column_leaves_its_coefficient(rng, alpha):
+    nanoseconds, y = 1.7e18 + 864e11 * np.arange(365)[:, None], 10 + np.arange(365) / 100 + rng.normal(size=365)
+    penalised, plain = (QuantileRegressor(alpha=each).fit(nanoseconds, y) for each in (alpha, 0))
+    np.testing.assert_allclose(penalised.predict(nanoseconds), plain.predict(nanoseconds), rtol=1e-9)

@@ -16,6 +16,8 @@ MOST_COLUMNS = 4096
 """Those of `lad`."""
 MOST_SPARSE_ENTRIES = 500_000_000
 """The columns in use are made dense, and these take 4 GB."""
+ROUNDING = 1e-12
+"""A term within this share of the fitted values is their rounding."""
 FIRST_FEATURES = 128
 """At most so many enter a penalised fit at first, and after that as many again as it has."""
 
@@ -62,7 +64,7 @@ class QuantileRegressor(linear_model.QuantileRegressor):  # type: ignore[misc]
         # Under a penalty, a feature stays at zero until the dual shows that it would gain more than it costs.
         used = np.arange(0 if penalty else count)
         while True:
-            fit = self._fit_features(samples, targets, weights, used, penalty)
+            fit, coef = self._fit_features(samples, targets, weights, used, penalty)
             iterations += fit.iterations
             if len(used) == count:
                 break
@@ -77,10 +79,8 @@ class QuantileRegressor(linear_model.QuantileRegressor):  # type: ignore[misc]
                 used = np.sort(np.concatenate([used, wanted[np.argsort(-gains[wanted], kind="stable")[:room]]]))
 
         self.coef_ = np.zeros(count)
-        self.coef_[used] = fit.coef[first:]
-        if penalty and len(used):
-            self.coef_[used[(fit.residuals[len(targets) :].reshape(2, -1) == 0).any(axis=0)]] = 0
-        self.intercept_, self.n_iter_ = fit.coef[0] if first else 0.0, iterations
+        self.coef_[used] = coef[first:]
+        self.intercept_, self.n_iter_ = coef[0] if first else 0.0, iterations
         return self
 
     def _checked(self, X: Any, y: Any) -> tuple[Any, NDArray[Any]]:
@@ -91,11 +91,12 @@ class QuantileRegressor(linear_model.QuantileRegressor):  # type: ignore[misc]
             self.n_features_in_ = X.shape[1]
             return X, y
         samples, targets = validate_data(self, X, y, accept_sparse="csc", y_numeric=True)
-        return samples, targets
+        return samples, np.asarray(targets, np.float64)
 
     def _fit_features(
         self, samples: Any, targets: NDArray[Any], weights: Floats | None, used: NDArray[np.intp], penalty: float
-    ) -> Fit:
+    ) -> tuple[Fit, Floats]:
+        """The fit on the `used` features, and its coefficients with exact zeros where the penalty holds one there."""
         rows, first = len(targets), int(self.fit_intercept)
         # Two rows of opposite sign cost the same on either side, whatever the quantile.
         shape = (rows + (2 * len(used) if penalty else 0), first + len(used))
@@ -113,7 +114,15 @@ class QuantileRegressor(linear_model.QuantileRegressor):  # type: ignore[misc]
             np.fill_diagonal(A[rows + len(used) :, first:], -penalty)
             targets = np.concatenate([targets, np.zeros(extra)])
             weights = None if weights is None else np.concatenate([weights, np.ones(extra)])
-        return lad(A, targets, float(self.quantile), weights, threads=1)
+        fit = lad(A, targets, float(self.quantile), weights, threads=1)
+        coef = fit.coef
+        if extra:
+            held = first + np.flatnonzero((fit.residuals[rows:].reshape(2, -1) == 0).any(axis=0))
+            # The rows of a very weak penalty count as fitted whatever the coefficient is.
+            if len(held):
+                fitted = np.abs(targets[:rows] - fit.residuals[:rows]).mean()
+                coef[held[np.abs(coef[held]) * np.abs(A[:rows, held]).mean(axis=0) <= ROUNDING * fitted]] = 0
+        return fit, coef
 
 
 def _is_finite(values: NDArray[Any]) -> bool:
