@@ -68,12 +68,13 @@ def peer_time_apart(problem: Problem, quantile: float, limit: float) -> float:
     It is infinite if none is exact within about `limit` seconds.
     """
     context, dual, least = multiprocessing.get_context("fork"), lad(*problem, quantile).dual, np.inf
-    repeats = 3 if problem[0].size < 300_000 else 1
+    # The first run in a new process pays for its pages.
+    repeats = 3 if problem[0].size < 300_000 else 2 if problem[0].size < 3_000_000 else 1
     for solver in _solvers(*problem[0].shape):
         seconds = context.Value("d", np.inf, lock=False)
 
         def run(solver: Solver = solver, seconds: Any = seconds) -> None:
-            seconds.value = np.median([_seconds(solver, problem, quantile, dual) for _ in range(repeats)])
+            seconds.value = min(_seconds(solver, problem, quantile, dual) for _ in range(repeats))
 
         process = context.Process(target=run)
         process.start()
