@@ -22,5 +22,7 @@ pub const ROWS: usize = 1 << 31;
 pub const COLUMNS: usize = 4096;
 /// Quantiles of one call.
 pub const QUANTILES: usize = 1 << 16;
+/// The least quantile. The solver squares dual values of this size.
+pub const LEAST_QUANTILE: f64 = 1e-100;
 /// Threads of one call.
 pub const THREADS: usize = 1024;

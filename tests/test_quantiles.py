@@ -123,6 +123,7 @@ def test_changing_the_arguments_never_changes_a_fit(rng):
     ("options", "message"),
     [
         *(({"quantile": bad}, "quantile must be above 0 and below 1") for bad in (0, 1.0, 90, -0.1, np.nan, [0.5, 1])),
+        ({"quantile": 1e-300}, "the least quantile is 1e-100"),
         ({"quantile": []}, "quantile is empty"),
         ({"quantile": [[0.5]]}, "has shape (1, 1)"),
         ({"quantile": np.broadcast_to(0.5, 10**9)}, "the limit is"),
@@ -138,3 +139,39 @@ def test_changing_the_arguments_never_changes_a_fit(rng):
 def test_errors_name_the_cause(options, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         lad(np.ones((3, 1)), pd.Series([1, 2, np.nan]), **options)
+
+
+def local_fit(seed, rows, groups, bandwidth):
+    """An intercept, a trend and a dummy for every group, under a kernel whose weights fall until they underflow."""
+    rng, x = np.random.default_rng(seed), np.linspace(0, 1, rows)
+    A = np.column_stack([np.ones(rows), x, np.eye(groups)[rng.integers(groups, size=rows)]])
+    return A, np.sin(6 * x) + rng.normal(size=rows), np.exp(-0.5 * ((x - 0.5) / bandwidth) ** 2)
+
+
+@pytest.mark.parametrize(("rows", "groups", "bandwidth"), [(2000, 40, 0.01), (360, 120, 0.015)])
+def test_a_narrow_kernel_gives_the_fit_of_the_rows_that_show(rows, groups, bandwidth):
+    for seed in range(12):
+        A, b, weights = local_fit(seed, rows, groups, bandwidth)
+        fit = lad(A, b, 0.3, weights)
+        assert weights @ np.maximum(0.6 * (b - A @ fit.coef), 1.4 * (A @ fit.coef - b)) == pytest.approx(fit.objective)
+        assert fit.objective == pytest.approx(highs(A, b, 0.3, weights * (weights > 1e-8)), abs=1e-6)
+        assert np.abs(fit.coef).max() < 1e4
+
+
+def test_rows_that_have_underflowed_add_no_rank():
+    for seed in range(12):
+        A, b, weights = local_fit(seed, 2000, 40, 0.01)
+        fit = lad(weights[:, None] * A, weights * b)
+        assert (fit.rank, fit.objective) == (41, pytest.approx(lad(A, b, weights=weights).objective, rel=1e-10))
+
+
+def test_a_tiny_weight_counts_if_its_row_is_as_large(rng):
+    A, b, sizes = rng.normal(size=(200, 3)), rng.normal(size=200), 10 ** rng.uniform(-60, 60, 200)
+    np.testing.assert_allclose(lad(sizes[:, None] * A, sizes * b, 0.2, 1 / sizes).coef, lad(A, b, 0.2).coef, rtol=1e-10)
+    with pytest.raises(ValueError, match=re.escape("b[1] is NaN")):
+        lad(np.ones((2, 1)), [1, np.nan], weights=[1, 1e-200])
+
+
+def test_pandas_missing_values_are_nan():
+    B = pd.DataFrame({"u": [1, 2, 4], "v": [None, 7, 7]}).convert_dtypes()
+    np.testing.assert_allclose(lad(np.ones((3, 1)), B, weights=B.notna()).coef, [[2, 7]])

@@ -23,6 +23,7 @@ def as_array(value: object, name: str) -> NDArray[Any]:
     if type(value) is not np.ndarray:
         value = read_pictures(value)
         _refuse_misreadable(value, name)
+        value = _with_nan(value)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -43,6 +44,15 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         raise ValueError(f"{name} holds a number too large for float64") from None
 
 
+def _with_nan(value: Any) -> Any:
+    """A frame of pandas' nullable numbers with NaN for the missing, as a series has. Anything else as it is."""
+    kinds = getattr(value, "dtypes", None) if hasattr(value, "columns") and hasattr(value, "isna") else None
+    is_nullable = kinds is not None and any(not isinstance(kind, np.dtype) for kind in kinds)
+    if kinds is not None and is_nullable and all(kind.kind in "biuf" for kind in kinds):
+        return value.to_numpy(np.float64, na_value=np.nan)
+    return value
+
+
 def _refuse_misreadable(value: object, name: str) -> None:
     if type(value).__module__.startswith("scipy.sparse"):
         raise TypeError(f"{name} is a sparse matrix: pass {name}.toarray()")
@@ -52,7 +62,7 @@ def _refuse_misreadable(value: object, name: str) -> None:
                 _refuse_misreadable(part, name)
     elif is_lazily_masked(value) or (isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False))):
         raise TypeError(
-            f"{name} is a masked array, whose mask would be lost: fill it, or pass mask= where there is one"
+            f"{name} is a masked array, whose mask would be lost: fill it, or pass its mask as mask= or weights="
         )
 
 

@@ -1,6 +1,6 @@
 //! Regressions as a caller asks for them: with weights, and for many right-hand sides and quantiles at once.
 
-use super::table::{Weights, column, read_design, read_target, row_of};
+use super::table::{Weights, column, least_weight, read_design, read_target, row_of};
 use super::target::RANGE;
 use super::{Design, Effort, Fit, Quantile, Table};
 use crate::error::{require, show_shape};
@@ -36,8 +36,16 @@ pub struct Fits {
     /// One for each.
     pub efforts: Vec<Effort>,
     vertices: Vec<Vertex>,
-    /// For each column, those of `b` and of the weights.
-    checksums: Vec<[u32; 2]>,
+    /// One for each column.
+    readings: Vec<Reading>,
+}
+
+/// What it takes to read a column again as it was fitted.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    b_checksum: u32,
+    weights_checksum: u32,
+    least_weight: f64,
 }
 
 /// What is kept of one fit.
@@ -105,12 +113,18 @@ impl<'a> Regressions<'a> {
         require!(!quantiles.is_empty(), "quantile is empty: give one at least");
         memory::require_room(count.saturating_mul(quantiles.len()), 320 + rows / 4 + 32 * cols)?;
         job.expect(count * quantiles.len());
-        let prepare = |at| -> Result<(Option<Weights>, Design, u32)> {
-            let given = self.weights.map(|weights| (weights, column(weights, at)));
-            let sum = given.as_ref().map_or(0, |(_, values)| checksum(values));
-            let weights = given.map(|(weights, values)| Weights::new(values, weights, at)).transpose()?;
+        let prepare = |at| -> Result<(Option<Weights>, Design, Reading)> {
+            let mut reading = Reading::default();
+            let weights = self.weights.map(|weights| {
+                let (given, columns) =
+                    (column(weights, at), if self.differ_in_weights() { at..at + 1 } else { 0..count });
+                reading.weights_checksum = checksum(&given);
+                reading.least_weight = least_weight(&given, self.a, self.b, columns);
+                Weights::new(given, weights, at, reading.least_weight)
+            });
+            let weights = weights.transpose()?;
             let design = read_design(self.a, weights.as_ref(), job)?;
-            Ok((weights, design, sum))
+            Ok((weights, design, reading))
         };
         let shared = if self.differ_in_weights() { None } else { Some(prepare(0)?) };
 
@@ -119,12 +133,12 @@ impl<'a> Regressions<'a> {
         let columns =
             job.map_parts(coef.chunks_mut(cols.max(1) * quantiles.len()), cost * quantiles.len(), |at, coef| {
                 let mut own = None;
-                let (weights, design, weights_sum) = match &shared {
+                let (weights, design, reading) = match &shared {
                     Some(shared) => shared,
                     None => &*own.insert(prepare(at)?),
                 };
                 let values = column(self.b, at);
-                let sums = [checksum(&values), *weights_sum];
+                let reading = Reading { b_checksum: checksum(&values), ..*reading };
                 let target = read_target(values, self.b, at, weights.as_ref())?;
                 let fitted = job.map(chains.len(), cost * chains[0].len(), |chain| {
                     let mut near = None;
@@ -140,7 +154,7 @@ impl<'a> Regressions<'a> {
                 let mut fitted = Vec::from_iter(fitted.into_iter().flatten());
                 fitted.sort_unstable_by_key(|&(level, ..)| level);
                 fitted.iter().for_each(|(level, own, _)| coef[level * cols..][..cols].copy_from_slice(own));
-                Ok((Vec::from_iter(fitted.into_iter().map(|(.., summary)| summary)), sums))
+                Ok((Vec::from_iter(fitted.into_iter().map(|(.., summary)| summary)), reading))
             })?;
         coef.truncate(cols * quantiles.len() * count);
 
@@ -156,7 +170,7 @@ impl<'a> Regressions<'a> {
             objectives: summaries().map(|fit| fit.objective).collect(),
             ranks,
             efforts: summaries().map(|fit| fit.effort).collect(),
-            checksums: columns.iter().map(|(_, sums)| *sums).collect(),
+            readings: columns.iter().map(|(_, reading)| *reading).collect(),
             vertices: columns.into_iter().flat_map(|(summaries, _)| summaries).map(|fit| fit.vertex).collect(),
         })
     }
@@ -207,7 +221,7 @@ impl Fits {
             let (at, vertex) = (fit / self.quantiles.len(), &self.vertices[fit]);
             let mut left = column(fitted.b, at);
             require!(
-                checksum(&left) == self.checksums[at][0],
+                checksum(&left) == self.readings[at].b_checksum,
                 "b has been changed since it was fitted, so its residuals are lost: read them first, or pass a copy of b"
             );
             // Beside a sentinel, terms that cancel could overflow.
@@ -232,7 +246,7 @@ impl Fits {
     ) -> Result<Buffer<f64>> {
         let (rows, levels) = (fitted.a.shape()[0], self.quantiles.len());
         require!(
-            fitted.count().unwrap_or(1) == self.checksums.len(),
+            fitted.count().unwrap_or(1) == self.readings.len(),
             "b or weights has changed its shape since the fit"
         );
         let mut table = Buffer::zeros(rows.saturating_mul(self.vertices.len()));
@@ -240,11 +254,11 @@ impl Fits {
             let weights = fitted.weights.map(|weights| {
                 let given = column(weights, at);
                 require!(
-                    checksum(&given) == self.checksums[at][1],
+                    checksum(&given) == self.readings[at].weights_checksum,
                     "weights has been changed since the fit, so the duals and residuals are lost: read them first, or \
                      pass a copy of weights"
                 );
-                Weights::new(given, weights, at)
+                Weights::new(given, weights, at, self.readings[at].least_weight)
             });
             let weights = weights.transpose()?;
             values

@@ -1,9 +1,9 @@
 //! What a residual costs on each side of zero.
 
-use crate::Result;
 use crate::error::require;
 use crate::linalg::products::{CHUNK, RunningSum};
 use crate::linalg::simd::{Pack, Simd, vectorized};
+use crate::{Result, limits};
 
 /// The loss 2·max(τr, (τ − 1)r), which is |r| at the median.
 ///
@@ -24,6 +24,11 @@ impl Quantile {
     /// Fails unless `level`, which is τ, lies between 0 and 1.
     pub fn new(level: f64) -> Result<Self> {
         require!(0.0 < level && level < 1.0, "quantile must be above 0 and below 1, such as 0.9, not {level}");
+        require!(
+            level >= limits::LEAST_QUANTILE,
+            "the least quantile is {:e}, but {level:e} is given",
+            limits::LEAST_QUANTILE
+        );
         Ok(Self { above: 2.0 * level, below: 2.0 * (level - 1.0) })
     }
 

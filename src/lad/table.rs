@@ -6,7 +6,7 @@ use super::{Design, PRECISION, Target};
 use crate::array::{Array, Dense, entry};
 use crate::error::require;
 use crate::linalg::products::{CHUNK, unit_scale};
-use crate::linalg::{Matrix, Scaled, padded};
+use crate::linalg::{Magnitudes, Matrix, Scaled, padded};
 use crate::runtime::{Job, memory};
 use crate::{Error, Result};
 
@@ -43,6 +43,27 @@ fn place(name: &str, table: &dyn Table, row: usize, at: usize) -> String {
     entry(name, &[row, at][..table.shape().len()], &[], 0)
 }
 
+/// A row whose weight, and whose weighted values too, are below this share of the heaviest row's cannot change the
+/// objective. A narrow kernel has such rows at every size down to underflow, and a fit that follows them all is hard to
+/// prove, and means nothing.
+const NEGLIGIBLE: f64 = 1e-30;
+
+/// The weight below which rows are negligible, among the `given` weights for these `columns` of `b`.
+pub(super) fn least_weight(given: &Matrix, a: &dyn Table, b: &dyn Table, columns: Range<usize>) -> f64 {
+    let Magnitudes { largest, smallest, .. } = Magnitudes::of(&given.data);
+    let heaviest = given.data.iter().position(|&weight| weight == largest);
+    let Some(heaviest) = heaviest.filter(|_| smallest < NEGLIGIBLE * largest) else { return 0.0 };
+    let mut sizes = vec![0.0f64; given.rows];
+    for values in (0..a.shape()[1]).map(|j| column(a, j)).chain(columns.map(|at| column(b, at))) {
+        // A NaN has to stay in, to be refused.
+        let own = values.data.iter().map(|value| if value.is_nan() { f64::INFINITY } else { value.abs() });
+        sizes.iter_mut().zip(own).for_each(|(size, own)| *size = size.max(own));
+    }
+    let shows =
+        |&(&weight, &size): &(&f64, &f64)| weight > 0.0 && weight * size / largest >= NEGLIGIBLE * sizes[heaviest];
+    given.data.iter().zip(&sizes).filter(shows).fold(NEGLIGIBLE * largest, |least, (&weight, _)| least.min(weight))
+}
+
 /// The rows that count. A weight is a factor on its row, so the solver needs to know nothing of it.
 pub(super) struct Weights {
     /// Those whose weight is not zero.
@@ -54,8 +75,8 @@ pub(super) struct Weights {
 }
 
 impl Weights {
-    /// Checks and takes `given`, which is column `at` of `weights`.
-    pub fn new(given: Matrix, weights: &dyn Table, at: usize) -> Result<Self> {
+    /// Checks and takes `given`, which is column `at` of `weights`. Those below `least` count as zero.
+    pub fn new(given: Matrix, weights: &dyn Table, at: usize, least: f64) -> Result<Self> {
         let values = &given.data[..given.rows];
         if let Some(row) = values.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
             let (place, weight) = (place("weights", weights, row, at), values[row]);
@@ -66,7 +87,7 @@ impl Weights {
         let (mut rows, mut count) = (vec![0; values.len()], 0);
         for (row, &weight) in values.iter().enumerate() {
             rows[count] = row as u32;
-            count += usize::from(weight > 0.0);
+            count += usize::from(weight > 0.0 && weight >= least);
         }
         rows.truncate(count);
         let which = if weights.shape().len() == 1 { String::new() } else { format!("[:, {at}]") };
