@@ -7,7 +7,7 @@ use crate::Result;
 use crate::linalg::Matrix;
 use crate::linalg::products::scale;
 use crate::linalg::pursuit::{ACCURACY, LowRank};
-use crate::runtime::{Job, memory};
+use crate::runtime::{Job, memory, spread};
 
 /// The directions that are pursued beyond the rank. Fewer take the rest of the data's variety for errors.
 const SPARE_DIRECTIONS: usize = 3;
@@ -173,9 +173,8 @@ struct Sizes {
 
 impl Sizes {
     fn of(matrix: &Matrix) -> Self {
-        let votes = |count: usize, most: usize| (0..count.min(most)).map(move |pick| pick * count / count.min(most));
-        let voters = Vec::from_iter(votes(matrix.cols, COORDINATE_VOTES).map(|col| matrix.col(col)));
-        let (places, mut scratch) = (Vec::from_iter(votes(matrix.rows, SAMPLE_VOTES)), Vec::new());
+        let voters = Vec::from_iter(spread(matrix.cols, COORDINATE_VOTES).into_iter().map(|col| matrix.col(col)));
+        let (places, mut scratch) = (spread(matrix.rows, SAMPLE_VOTES), Vec::new());
         // Below the median, since errors are mostly too large.
         let mut size = |row: usize| quantile(voters.iter().map(|column| column[row].abs()), 0.34, &mut scratch);
         let all = || matrix.data.iter().map(|value| value.abs());

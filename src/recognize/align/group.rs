@@ -3,7 +3,7 @@
 use super::{Aligner, Placement, Template};
 use crate::Result;
 use crate::recognize::describe::{Frame, Grain, Pose, View};
-use crate::runtime::Job;
+use crate::runtime::{Job, spread};
 
 /// About how many matrix entries aligning one image at one grain is worth.
 const COST: usize = 1 << 17;
@@ -126,10 +126,4 @@ impl Group<'_> {
         let rank = RANKS[grain as usize].min(descriptions.len().div_ceil(IMAGES_PER_RANK));
         Template::learn(describer, grain, &Vec::from_iter(&descriptions), rank, job)
     }
-}
-
-/// Up to `most` places, spread over `count`.
-pub fn spread(count: usize, most: usize) -> Vec<usize> {
-    let chosen = count.min(most);
-    (0..chosen).map(|pick| pick * count / chosen).collect()
 }

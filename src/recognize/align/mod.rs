@@ -12,7 +12,7 @@ mod shared;
 mod template;
 mod tuning;
 
-pub use group::{Group, spread};
+pub use group::Group;
 pub use shared::Shared;
 pub use template::{PRECISION, Template, main_directions_and};
 pub use tuning::Tuning;

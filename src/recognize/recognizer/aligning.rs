@@ -5,9 +5,9 @@ use super::constants::*;
 use super::member::{COST, WEIGHT};
 use super::{Photo, Recognizer};
 use crate::Result;
-use crate::recognize::align::{Group, spread};
+use crate::recognize::align::Group;
 use crate::recognize::describe::{Frame, Grain};
-use crate::runtime::Job;
+use crate::runtime::{Job, spread};
 
 impl Recognizer {
     /// Sets the poses in `albums`, none of which is empty or a member's. It starts from the images as they came.

@@ -10,10 +10,10 @@ use crate::error::require;
 use crate::index::{Block, Gallery, Label, Subspace};
 use crate::linalg::Matrix;
 use crate::recognize::Misfits;
-use crate::recognize::align::{Aligner, PRECISION, Placement, Template, main_directions_and, spread};
+use crate::recognize::align::{Aligner, PRECISION, Placement, Template, main_directions_and};
 use crate::recognize::describe::{Describer, Description, Frame, Grain, Plane, Pose, View};
 use crate::recognize::filter::Channels;
-use crate::runtime::Job;
+use crate::runtime::{Job, spread};
 
 /// An image at a recogniser's size. A clone shares the levels.
 #[derive(Clone)]

@@ -10,8 +10,7 @@ use super::probes::Moved;
 use super::{Photo, Reason, Recognizer, SetAside};
 use crate::Result;
 use crate::index::Label;
-use crate::recognize::align::spread;
-use crate::runtime::Job;
+use crate::runtime::{Job, spread};
 
 /// A label, and the place of one of its photographs.
 type Place = (Label, usize);

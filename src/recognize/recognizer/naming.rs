@@ -11,10 +11,10 @@ use crate::Result;
 use crate::array::Dense;
 use crate::error::require;
 use crate::index::{Gallery, Label, Precision};
-use crate::recognize::align::{PRECISION, spread};
+use crate::recognize::align::PRECISION;
 use crate::recognize::describe::{Description, Frame, Grain, Pose};
 use crate::recognize::{Misfits, TWO};
-use crate::runtime::Job;
+use crate::runtime::{Job, spread};
 use crate::search::{Batch, Found, Goal, Hit, Scope, Search, Stats, ask};
 
 /// Who is in an image.
