@@ -1,7 +1,7 @@
 //! Adding, removing, renaming and recalibrating. Each gives a new recogniser, and an error leaves nothing changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::constants::{ALIKE, CLAIM, MEMBER_PER_OWN, PERHAPS_MEMBER, SURELY_MEMBER};
 use super::member::{COST, Member, Rival, WEIGHT};
@@ -148,9 +148,9 @@ impl Recognizer {
     /// Makes the galleries follow the members.
     pub(super) fn assemble(&mut self) {
         let subspaces = self.members.iter().map(|(label, member)| (label.clone(), member.subspace.clone()));
-        (self.gallery, self.outlines) = (Arc::new(self.gallery.with_only(subspaces)), OnceLock::new());
+        self.gallery = Arc::new(self.gallery.with_only(subspaces));
         self.guides = self.members.values().map(|member| member.guides.clone()).collect();
-        (self.shared, self.sieve) = Default::default();
+        (self.shared, self.sieve, self.outlines) = Default::default();
     }
 
     /// The end of every change.

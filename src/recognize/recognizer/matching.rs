@@ -4,8 +4,8 @@
 //! that pose and at the one it came in, and only the first few are aligned to. If none of those stands apart, the
 //! labels are ranked again at a grain that forgives any pose, as objects with nothing in common need.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use super::Recognizer;
 use super::constants::{FAR_VIEW, UNMOVED_LISTED};
@@ -15,7 +15,7 @@ use crate::linalg::products::correlate;
 use crate::linalg::simd::vectorized;
 use crate::recognize::align::{Aligner, Placement, Template, Tuning};
 use crate::recognize::describe::{Description, Frame, Grain, Pose, View};
-use crate::runtime::Job;
+use crate::runtime::{Job, get_or_make};
 use crate::search::Hit;
 
 /// A label that is worth aligning to.
@@ -41,7 +41,7 @@ pub struct Shortlist<'a> {
     leads: Vec<Lead>,
     /// The positions of the likeliest labels for the image as it came.
     unmoved_leads: Vec<usize>,
-    far_leads: OnceCell<Vec<Lead>>,
+    far_leads: OnceLock<Vec<Lead>>,
 }
 
 impl Shortlist<'_> {
@@ -121,7 +121,7 @@ impl Recognizer {
             anchors,
             leads: Vec::new(),
             unmoved_leads: Vec::new(),
-            far_leads: OnceCell::new(),
+            far_leads: OnceLock::new(),
         };
 
         if among.len() > tuning.sieved + list.more() {
@@ -145,12 +145,12 @@ impl Recognizer {
 
     /// The labels that look likeliest at the wide grain, from where the image came.
     fn far_leads<'l>(&self, list: &'l Shortlist, job: &Job) -> Result<&'l [Lead]> {
-        if let Some(known) = list.far_leads.get() {
-            return Ok(known);
-        }
-        let described = [self.describer().describe(list.unmoved(), Grain::Wide, Pose::UNMOVED)];
-        let ranked = self.ranked(&described, list.among, Grain::Wide, job)?;
-        Ok(list.far_leads.get_or_init(|| first_of_each(&ranked, self.aligner.tuning.far_listed + list.more())))
+        let leads = get_or_make(&list.far_leads, || {
+            let described = [self.describer().describe(list.unmoved(), Grain::Wide, Pose::UNMOVED)];
+            let ranked = self.ranked(&described, list.among, Grain::Wide, job)?;
+            Ok(first_of_each(&ranked, self.aligner.tuning.far_listed + list.more()))
+        })?;
+        Ok(leads)
     }
 
     /// Each label `among` with each of the anchors that are `described`, by how much of that its template explains in

@@ -39,7 +39,7 @@ use crate::array::Array;
 use crate::error::require;
 use crate::index::{Gallery, Label, Precision};
 use crate::linalg::padded;
-use crate::runtime::Job;
+use crate::runtime::{Job, get_or_make};
 use constants::SHARED_IMAGES;
 use member::{COST, Guides, Member};
 use sieve::Sieve;
@@ -80,7 +80,7 @@ pub struct Recognizer {
     /// Their gists, likewise.
     sieve: Arc<OnceLock<Sieve>>,
     /// The subspaces of their outlines, once a near tie has needed them.
-    outlines: OnceLock<Arc<Gallery>>,
+    outlines: Arc<OnceLock<Gallery>>,
     limits: Limits,
 }
 
@@ -105,7 +105,7 @@ impl Recognizer {
             guides: Arc::default(),
             shared: Arc::default(),
             sieve: Arc::default(),
-            outlines: OnceLock::new(),
+            outlines: Arc::default(),
             limits: Limits { misfit: 0.0, gap: f64::INFINITY },
         })
     }
@@ -158,25 +158,19 @@ impl Recognizer {
     }
 
     fn sieve(&self, job: &Job) -> Result<&Sieve> {
-        if let Some(made) = self.sieve.get() {
-            return Ok(made);
-        }
-        let made = Sieve::new(&self.guides, padded(self.describer().length(Grain::Fine)), job)?;
-        Ok(self.sieve.get_or_init(|| made))
+        get_or_make(&self.sieve, || Sieve::new(&self.guides, padded(self.describer().length(Grain::Fine)), job))
     }
 
     /// It is learned from the images with the least lots, so it needs no place in the file.
     fn shared(&self, job: &Job) -> Result<&Shared> {
-        if let Some(made) = self.shared.get() {
-            return Ok(made);
-        }
-        let mut photos = Vec::from_iter(self.photos().map(|(_, photo)| photo));
-        photos.sort_by_key(|photo| photo.facts.lot);
-        let images = job.map(photos.len().min(SHARED_IMAGES), COST, |at| {
-            let view = photos[at].view(self.describer())?;
-            Ok([Grain::Wide, Grain::Coarse].map(|grain| self.describer().describe(&view, grain, view.pose)))
-        })?;
-        let made = Shared::learn(&self.aligner, &images, job)?;
-        Ok(self.shared.get_or_init(|| made))
+        get_or_make(&self.shared, || {
+            let mut photos = Vec::from_iter(self.photos().map(|(_, photo)| photo));
+            photos.sort_by_key(|photo| photo.facts.lot);
+            let images = job.map(photos.len().min(SHARED_IMAGES), COST, |at| {
+                let view = photos[at].view(self.describer())?;
+                Ok([Grain::Wide, Grain::Coarse].map(|grain| self.describer().describe(&view, grain, view.pose)))
+            })?;
+            Shared::learn(&self.aligner, &images, job)
+        })
     }
 }

@@ -1,7 +1,6 @@
 //! The questions that a recogniser answers.
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 
 use super::constants::*;
 use super::matching::{Match, Shortlist};
@@ -14,7 +13,7 @@ use crate::index::{Gallery, Label, Precision};
 use crate::recognize::align::PRECISION;
 use crate::recognize::describe::{Description, Frame, Grain, Pose};
 use crate::recognize::{Misfits, TWO};
-use crate::runtime::{Job, spread};
+use crate::runtime::{Job, get_or_make, spread};
 use crate::search::{Batch, Found, Goal, Hit, Scope, Search, Stats, ask};
 
 /// Who is in an image.
@@ -171,16 +170,14 @@ impl Recognizer {
     }
 
     fn outlines(&self, job: &Job) -> Result<&Gallery> {
-        if let Some(made) = self.outlines.get() {
-            return Ok(made);
-        }
-        let empty = Gallery::of_shape(&self.describer().outline_shape(), Precision::Double);
-        let subspaces = self.members.iter().map(|(label, member)| {
-            job.check()?;
-            Ok((label.clone(), empty.subspace_of(member.outlines.matrix::<f32>()?.convert(), PRECISION, job)?))
-        });
-        let made = empty.with_only(subspaces.collect::<Result<Vec<_>>>()?);
-        Ok(self.outlines.get_or_init(|| Arc::new(made)))
+        get_or_make(&self.outlines, || {
+            let empty = Gallery::of_shape(&self.describer().outline_shape(), Precision::Double);
+            let subspaces = self.members.iter().map(|(label, member)| {
+                job.check()?;
+                Ok((label.clone(), empty.subspace_of(member.outlines.matrix::<f32>()?.convert(), PRECISION, job)?))
+            });
+            Ok(empty.with_only(subspaces.collect::<Result<Vec<_>>>()?))
+        })
     }
 }
 
