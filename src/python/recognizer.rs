@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
+use serde::de::DeserializeOwned;
 
 use super::arrays::{Array, to_numpy};
 use super::call::{Call, positive};
@@ -17,7 +18,9 @@ use super::{Object, record};
 use crate::error::require;
 use crate::index::file::{self, Notes, Writer};
 use crate::index::{Label, check_one_each};
-use crate::recognize::{self, Comparison, Detector, Framing, Limits, Photo, Reason, Region, Report, SetAside, Tuning};
+use crate::recognize::{
+    self, Comparison, Constants, Detector, Framing, Limits, Measurements, Photo, Reason, Region, Report, SetAside,
+};
 use crate::search::Scope;
 use crate::{Error, Result};
 
@@ -59,15 +62,32 @@ impl Recognizer {
         Ok(Self(recognize::Recognizer::new(Framing { detector, color, ..Framing::new(proportions) }, false_accept)?))
     }
 
-    /// The numbers of alignment, as JSON.
+    /// The numbers that `tuned` can change, as JSON.
     #[staticmethod]
-    fn default_tuning() -> String {
-        serde_json::to_string(&Tuning::default()).expect("plain data")
+    fn default_constants() -> String {
+        serde_json::to_string(&Constants::default()).expect("plain data")
     }
 
-    /// `tuning` has, as JSON, those that are to differ.
-    fn tuned(&self, tuning: &str) -> Result<Self> {
-        self.0.tuned(serde_json::from_str(tuning).map_err(|error| Error::Invalid(error.to_string()))?).map(Self)
+    /// `constants` has, as JSON, those that are to differ from the defaults.
+    fn tuned(&self, constants: &str) -> Result<Self> {
+        self.0.tuned(parsed(constants)?).map(Self)
+    }
+
+    /// The `labels` of `crops`, and as JSON the `measurements` that `admits` takes.
+    fn measurements<'py>(&self, crops: Vec<Crop>, call: Call<'py>) -> PyResult<Object<'py>> {
+        let crops: Vec<_> = crops.into_iter().map(|given| given.crop).collect();
+        let answers = call.run(|job| self.0.recognize(&crops, NonZeroUsize::MIN, None, job))?;
+        let labels =
+            Vec::from_iter(answers.iter().map(|who| self.0.gallery().catalog().labels()[who.hits[0].at].clone()));
+        let measurements =
+            serde_json::to_string(&Vec::from_iter(answers.iter().map(|who| who.measurements))).expect("plain data");
+        record!(call.py; labels, measurements)
+    }
+
+    /// Whether it knows each of those images.
+    fn admits(&self, measurements: &str) -> Result<Vec<bool>> {
+        let measurements: Vec<Option<Measurements>> = parsed(measurements)?;
+        Ok(measurements.iter().map(|each| each.as_ref().is_some_and(|each| self.0.admits(each))).collect())
     }
 
     #[getter]
@@ -245,6 +265,10 @@ impl Recognizer {
         let [height, width] = self.size();
         to_numpy(py, levels, &[windows.len(), height, width, 3][..3 + usize::from(self.color())])
     }
+}
+
+fn parsed<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| Error::Invalid(error.to_string()))
 }
 
 fn changed(py: Python, (recognizer, notes): (recognize::Recognizer, Vec<SetAside>)) -> PyResult<Object> {

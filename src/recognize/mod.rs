@@ -23,8 +23,10 @@ use serde::{Deserialize, Serialize};
 
 pub use align::Tuning;
 pub use decision::{Limits, Misfits, calibrate, threshold};
-pub use describe::{Detector, Framing, Region};
-pub use recognizer::{Comparison, Crop, Naming, Photo, Reason, Recognizer, Report, SetAside};
+pub use describe::{Colouring, Detector, Framing, Region};
+pub use recognizer::{
+    Comparison, Constants, Crop, Measurements, Naming, Photo, Reason, Recognizer, Report, Rules, SetAside,
+};
 
 use crate::Result;
 use crate::error::require;

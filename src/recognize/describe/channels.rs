@@ -5,6 +5,8 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
+use serde::{Deserialize, Serialize};
+
 use super::frame::{Frame, Plane};
 use crate::linalg::simd::vectorized;
 use crate::recognize::filter::{Channels, Filter};
@@ -22,9 +24,6 @@ const SLOPE_FLOOR: f32 = 0.02;
 const SLOPE_WEIGHT: f32 = 4.0;
 /// A slope or a hue counts for the directions whose cosine with its own is above this.
 const SHARPENING: f32 = 0.7;
-/// A hue grows with the saturation up to about this, which tells pink from red. With this weight, a strong one counts about as much as all the rest.
-const HUE_FLOOR: f32 = 1.0;
-const HUE_WEIGHT: f32 = 45.0;
 
 /// The channels of each kind: one AVX register.
 pub const CHANNELS: usize = 8;
@@ -108,14 +107,33 @@ fn positive(value: f32) -> f32 {
     if value > 0.0 { value } else { 0.0 }
 }
 
+/// How colour counts beside shape. `make constants` searches for the defaults on drawn parts.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Colouring {
+    /// A hue grows with the saturation up to about this, which tells pink from red.
+    pub floor: f32,
+    /// With this weight, a strong hue counts about as much as all the rest.
+    pub weight: f32,
+    /// A misfit is that of the shape or of the hues, whichever is worse. The hues count as at least this share of the
+    /// shape, or the noise in a grey object's would decide.
+    pub least_share: f64,
+}
+
+impl Default for Colouring {
+    fn default() -> Self {
+        Self { floor: 1.0, weight: 45.0, least_share: 0.5 }
+    }
+}
+
 /// The direction of each pixel's colour from grey, if the frame has colour. Shading does not change it.
-pub fn hues(frame: &Frame) -> Option<Map> {
+pub fn hues(frame: &Frame, colouring: Colouring) -> Option<Map> {
     let [red, green, blue] = &frame.planes[..] else { return None };
     let levels = red.values.iter().zip(&green.values).zip(&blue.values);
     Some(Map::collect(red.size, levels, |((&[red], &[green]), &[blue])| {
         let (y, x) = (0.866 * (green - blue), red - (green + blue) / 2.0);
-        let floor = HUE_FLOOR * ((red + green + blue) / 3.0 + OFFSET);
-        let factor = HUE_WEIGHT / (y * y + x * x + floor * floor).sqrt();
+        let floor = colouring.floor * ((red + green + blue) / 3.0 + OFFSET);
+        let factor = colouring.weight / (y * y + x * x + floor * floor).sqrt();
         by_direction(factor * y, factor * x)
     }))
 }

@@ -20,7 +20,7 @@ use std::array::from_fn;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-pub use channels::CHANNELS;
+pub use channels::{CHANNELS, Colouring};
 pub use frame::{Detector, Frame, Framing, Plane, Region};
 pub use pose::Pose;
 
@@ -114,6 +114,7 @@ pub struct View {
 /// The filters for one framing.
 pub struct Describer {
     pub framing: Framing,
+    pub colouring: Colouring,
     relief: Relief,
     fine_pool: Pooling,
     coarse_pool: Pooling,
@@ -145,6 +146,7 @@ impl Describer {
         ];
         Ok(Self {
             framing,
+            colouring: Colouring::default(),
             relief: Relief::new(frame),
             curve_pool: fine_pool.further(COARSE_POOL, 2),
             wide_pool: coarse_pool.further(WIDE_POOL, 2),
@@ -187,7 +189,7 @@ impl Describer {
             pose,
             fine_curves: self.fine_pool.apply(&curves),
             slopes: self.coarse_pool.apply(&slopes),
-            hues: hues(&frame).map(|hues| self.coarse_pool.apply(&hues)),
+            hues: hues(&frame, self.colouring).map(|hues| self.coarse_pool.apply(&hues)),
             curves: OnceLock::new(),
             wide: Default::default(),
             frame,

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::constants::*;
 use super::member::{Facts, Rival};
-use super::{Reason, Recognizer, SetAside};
+use super::{Reason, Recognizer, Rules, SetAside};
 use crate::index::Label;
 use crate::recognize::decision::rarely_exceeded;
 use crate::recognize::{Limits, Misfits};
@@ -35,10 +35,10 @@ impl Facts {
         Rival::misfits(self.rivals.as_ref()?)
     }
 
-    fn as_member(&self) -> Option<Misfits> {
+    fn as_member(&self, rules: &Rules) -> Option<Misfits> {
         Some(Misfits {
             first: self.own?.into(),
-            second: self.nearest_rival().map_or(LONE_MISFIT, |rival| rival.misfit.into()),
+            second: self.nearest_rival().map_or(rules.lone_misfit, |rival| rival.misfit.into()),
         })
     }
 
@@ -47,9 +47,9 @@ impl Facts {
     }
 
     /// Another label that fits it better than its own does, or than a label usually does.
-    fn usurper(&self) -> Option<&Label> {
+    fn usurper(&self, rules: &Rules) -> Option<&Label> {
         let rival = self.nearest_rival()?;
-        (rival.misfit < self.own.unwrap_or(DOUBTFUL as f32)).then_some(&rival.label)
+        (rival.misfit < self.own.unwrap_or(rules.doubtful as f32)).then_some(&rival.label)
     }
 }
 
@@ -63,7 +63,7 @@ impl Recognizer {
     fn gallery_limits(&self) -> Limits {
         // Between two labels that share a person, by a misfiled image or a second name, nobody is a stranger.
         let mut tangled = self.namesakes();
-        tangled.extend(self.photos().filter_map(|(label, photo)| Some(pair(label, photo.facts.usurper()?))));
+        tangled.extend(self.photos().filter_map(|(label, photo)| Some(pair(label, photo.facts.usurper(&self.rules)?))));
         let is_fair = |(label, facts): &(&Label, &Facts)| {
             facts.nearest_rival().is_some_and(|rival| !tangled.contains(&pair(label, &rival.label)))
         };
@@ -78,12 +78,14 @@ impl Recognizer {
             prior + (seen - prior).max(0.0) * others as f64 / (others as f64 + trust)
         };
 
-        let scale = (PRIOR_SPREAD * (normal_deviate(self.false_accept) - normal_deviate(PRIOR_SHARE))).exp();
-        let (misfit, ratio, labels) = (PRIOR_MISFIT * scale, (PRIOR_RATIO * scale).min(1.0), self.members.len());
-        let misfit = seen(&|probe| probe.first).map_or(misfit, |seen| loosened(misfit, seen, labels - 1, MISFIT_TRUST));
-        let misfit = misfit.min(MOST_MISFIT);
+        let scale = (self.rules.prior_spread * (normal_deviate(self.false_accept) - normal_deviate(PRIOR_SHARE))).exp();
+        let (misfit, ratio, labels) =
+            (self.rules.prior_misfit * scale, (self.rules.prior_ratio * scale).min(1.0), self.members.len());
+        let misfit = seen(&|probe| probe.first)
+            .map_or(misfit, |seen| loosened(misfit, seen, labels - 1, self.rules.misfit_trust));
+        let misfit = misfit.min(self.rules.most_misfit);
         let ratio = seen(&|probe| if probe.first < misfit { probe.gap().recip().min(1.0) } else { 1.0 })
-            .map_or(ratio, |seen| seen.min(loosened(ratio, seen, labels.saturating_sub(2), RATIO_TRUST)));
+            .map_or(ratio, |seen| seen.min(loosened(ratio, seen, labels.saturating_sub(2), self.rules.ratio_trust)));
         Limits { misfit, gap: ratio.recip() * JUST_PAST }
     }
 
@@ -126,7 +128,10 @@ impl Recognizer {
             strangers: self.strangers.len(),
             false_accept: self.false_accept,
             strangers_known: known(self.real_strangers().collect(), fewest).or_else(|| known(played.collect(), fewest)),
-            members_known: known(self.sample().filter_map(|(_, facts)| facts.as_member()).collect(), IMAGES_TO_TELL),
+            members_known: known(
+                self.sample().filter_map(|(_, facts)| facts.as_member(&self.rules)).collect(),
+                IMAGES_TO_TELL,
+            ),
             set_aside: self.set_aside.clone(),
             confused: self.confused(),
         }
@@ -139,12 +144,16 @@ impl Recognizer {
             let (count, nearest) =
                 (probes.clone().count(), probes.clone().filter_map(|facts| Some((facts.own, facts.nearest_rival()?))));
             let is_alike = |(own, rival): &(Option<f32>, &Rival)| {
-                f64::from(rival.misfit) < ALIKE && own.is_none_or(|own| rival.misfit < CLAIM.gap as f32 * own)
+                f64::from(rival.misfit) < self.rules.alike
+                    && own.is_none_or(|own| rival.misfit < self.rules.claim.gap as f32 * own)
             };
             let alike = Vec::from_iter(nearest.filter(is_alike).map(|(_, rival)| pair(label, &rival.label)));
             pairs.extend(alike.iter().filter(|_| 2 * alike.len() > count));
             let mut usurped: BTreeMap<&Label, usize> = BTreeMap::new();
-            probes.clone().filter_map(Facts::usurper).for_each(|other| *usurped.entry(other).or_default() += 1);
+            probes
+                .clone()
+                .filter_map(|facts| facts.usurper(&self.rules))
+                .for_each(|other| *usurped.entry(other).or_default() += 1);
             let enough = count.div_ceil(3).max(2);
             pairs
                 .extend(usurped.into_iter().filter(|(_, count)| *count >= enough).map(|(other, _)| pair(label, other)));

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::constants::{ALIKE, CLAIM, MEMBER_PER_OWN, PERHAPS_MEMBER, SURELY_MEMBER};
 use super::member::{COST, Member, Rival, WEIGHT};
 use super::probes::Moved;
 use super::{Photo, Recognizer, SetAside};
@@ -48,7 +47,7 @@ impl Recognizer {
         let changed = next.learn(albums, job)?;
         next.probe(&changed, Moved::Anywhere, job)?;
         notes.extend(next.screen_misfiled(&changed, job)?);
-        next.unmask_strangers(CLAIM, |rival| new.binary_search(&rival.label).is_ok());
+        next.unmask_strangers(self.rules.claim, |rival| new.binary_search(&rival.label).is_ok());
         next.set_aside.extend(notes.iter().filter(|note| !note.is_repeat()).cloned());
         Ok((next.settled(), notes))
     }
@@ -70,7 +69,7 @@ impl Recognizer {
         }
         let mut next = self.clone();
         next.set_aside.retain(|note| note.other.iter().chain([&note.label]).all(|label| !gone.contains(label)));
-        next.unmask_strangers(PERHAPS_MEMBER, |rival| gone.contains(&rival.label));
+        next.unmask_strangers(self.rules.perhaps_member, |rival| gone.contains(&rival.label));
         let changed = next.learn(labels.iter().map(|label| (label.clone(), vec![])).collect(), job)?;
         next.probe(&changed, Moved::Anywhere, job)?;
         Ok(next.settled())
@@ -114,9 +113,9 @@ impl Recognizer {
         next.probe(&BTreeSet::new(), Moved::Anywhere, job)?;
         let fits_as_well = |rival: &Rival| {
             let own = self.members.get(&rival.label).map_or(0.0, Member::usual_misfit);
-            f64::from(rival.misfit) < if own > 0.0 { MEMBER_PER_OWN * own } else { ALIKE }
+            f64::from(rival.misfit) < if own > 0.0 { self.rules.member_per_own * own } else { self.rules.alike }
         };
-        let members = next.unmask_strangers(SURELY_MEMBER, fits_as_well);
+        let members = next.unmask_strangers(self.rules.surely_member, fits_as_well);
         require!(
             members.is_empty() || !next.strangers.is_empty(),
             "every image of strangers looks just like a member, the first like {}, so no limit can keep them out",

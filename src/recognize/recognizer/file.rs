@@ -135,7 +135,7 @@ impl Recognizer {
                 (Guides { templates, gist: gists.blocks[at].clone() }, outlines.blocks[at].clone());
             kept.insert(
                 labels[at].clone(),
-                Member { photos: photos(facts), subspace, guides, outlines, least_stand_in: Arc::default() },
+                Member { photos: photos(facts), subspace, guides, outlines, symmetry: Arc::default() },
             );
         }
         let strangers = photos(strangers);

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use super::constants::*;
+use super::measurements::Symmetry;
 use crate::Result;
 use crate::error::require;
 use crate::index::{Block, Gallery, Label, Subspace};
@@ -121,8 +122,8 @@ pub struct Member {
     pub guides: Guides,
     /// The vectors that span its outlines.
     pub outlines: Arc<Block>,
-    /// The least that stands in for its runner-up, once a gallery of few labels has needed it.
-    pub least_stand_in: Arc<OnceLock<f64>>,
+    /// Once a gallery of few labels has needed it.
+    pub symmetry: Arc<OnceLock<Symmetry>>,
 }
 
 impl Member {
@@ -166,7 +167,7 @@ impl Member {
 
         let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, &views, job)?.view().to_owned::<f32>()));
         let guides = Guides { templates, gist: gist(&descriptions) };
-        Ok(Self { photos, subspace, guides, outlines, least_stand_in: Arc::default() })
+        Ok(Self { photos, subspace, guides, outlines, symmetry: Arc::default() })
     }
 
     /// The median misfit of its photographs to each other, or 0 if it has one.
@@ -230,7 +231,7 @@ pub fn misfit(aligner: &Aligner, template: &Template, placed: &Placement, job: &
         description.hidden_rows().for_each(|rows| sizes[rows].fill(0.0));
         let (shape, hues): (f64, f64) = (sizes[..first].iter().sum(), sizes[first..].iter().sum());
         let wrong_hues: f64 = fit.residuals[first..].iter().map(|residual| residual.abs()).sum();
-        let of_hues = wrong_hues / hues.max(LEAST_HUES * shape).max(f64::MIN_POSITIVE);
+        let of_hues = wrong_hues / hues.max(aligner.describer.colouring.least_share * shape).max(f64::MIN_POSITIVE);
         misfit = of_hues.max((fit.objective - wrong_hues) / shape.max(f64::MIN_POSITIVE));
     }
     Ok((misfit + f64::from(aligner.cost(description))).min(1.0))

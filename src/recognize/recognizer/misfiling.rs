@@ -10,24 +10,25 @@ use super::probes::Moved;
 use super::{Photo, Reason, Recognizer, SetAside};
 use crate::Result;
 use crate::index::Label;
+use crate::recognize::Limits;
 use crate::runtime::{Job, spread};
 
 /// A label, and the place of one of its photographs.
 type Place = (Label, usize);
 
 /// The other label that would clearly know an image, if its own were not there.
-fn claimant(rivals: &[Rival]) -> Option<&Rival> {
-    rivals.first().filter(|_| Rival::misfits(rivals).is_some_and(|misfits| CLAIM.admit(misfits)))
+fn claimant(rivals: &[Rival], claim: Limits) -> Option<&Rival> {
+    rivals.first().filter(|_| Rival::misfits(rivals).is_some_and(|misfits| claim.admit(misfits)))
 }
 
 impl Member {
     /// The labels that would clearly know half of its probes or more.
-    fn lookalikes(&self) -> BTreeSet<&Label> {
+    fn lookalikes(&self, claim: Limits) -> BTreeSet<&Label> {
         let probes: Vec<&[Rival]> = self.photos.iter().filter_map(|photo| photo.facts.rivals.as_deref()).collect();
         let mut claimed: BTreeMap<&Label, usize> = BTreeMap::new();
         probes
             .iter()
-            .filter_map(|rivals| claimant(rivals))
+            .filter_map(|rivals| claimant(rivals, claim))
             .for_each(|rival| *claimed.entry(&rival.label).or_default() += 1);
         claimed.into_iter().filter(|(_, count)| 2 * count >= probes.len()).map(|(label, _)| label).collect()
     }
@@ -37,10 +38,9 @@ impl Recognizer {
     /// The pairs of labels that each look like the other, as one person under two names does. Where only one looks
     /// like the other, that other has some of its images.
     pub(super) fn namesakes(&self) -> BTreeSet<(&Label, &Label)> {
-        let alike = self
-            .members
-            .iter()
-            .flat_map(|(label, member)| member.lookalikes().into_iter().map(move |other| (label, other)));
+        let alike = self.members.iter().flat_map(|(label, member)| {
+            member.lookalikes(self.rules.claim).into_iter().map(move |other| (label, other))
+        });
         let alike: BTreeSet<_> = alike.collect();
         alike.iter().copied().filter(|&(one, other)| one < other && alike.contains(&(other, one))).collect()
     }
@@ -69,12 +69,12 @@ impl Recognizer {
     fn suspects(&self, changed: &BTreeSet<Label>, fewest: &BTreeMap<Label, usize>) -> Vec<Place> {
         let (namesakes, mut suspects) = (self.namesakes(), Vec::new());
         for (label, member) in &self.members {
-            let lookalikes = member.lookalikes();
+            let lookalikes = member.lookalikes(self.rules.claim);
             let suspicion = |photo: &Photo| {
                 let (own, rivals) = (photo.facts.own?, photo.facts.rivals.as_ref()?);
                 let rival = rivals.first().filter(|rival| changed.contains(label) || changed.contains(&rival.label))?;
-                let is_claimed = claimant(rivals).is_some() && !lookalikes.contains(&rival.label);
-                ((is_claimed || fits_better(rival, own)) && !namesakes.contains(&pair(label, &rival.label)))
+                let is_claimed = claimant(rivals, self.rules.claim).is_some() && !lookalikes.contains(&rival.label);
+                ((is_claimed || self.fits_better(rival, own)) && !namesakes.contains(&pair(label, &rival.label)))
                     .then(|| own / rival.misfit)
             };
             let mut worst: Vec<(f32, usize)> =
@@ -100,7 +100,7 @@ impl Recognizer {
             let (frame, position) = (photo.crop.frame(self.describer())?, cleaned.gallery.catalog().position(label)?);
             let (own, rivals) =
                 (cleaned.match_with(&frame, position, job)?.hit.distance, cleaned.rivals(Some(label), photo, job)?);
-            let rival = claimant(&rivals).filter(|rival| fits_better(rival, own as f32));
+            let rival = claimant(&rivals, self.rules.claim).filter(|rival| self.fits_better(rival, own as f32));
             Ok(rival.map(|rival| SetAside::new(label, photo, Reason::Misfiled, Some(&rival.label))))
         })?;
         Ok(suspects.into_iter().zip(verdicts).filter_map(|(place, note)| Some((place, note?))).collect())
@@ -110,7 +110,7 @@ impl Recognizer {
     fn unlike_the_rest(&self, fewest: &BTreeMap<Label, usize>, job: &Job) -> Result<BTreeMap<Place, SetAside>> {
         let mut found = BTreeMap::new();
         for (label, member) in self.members.iter().filter(|(_, member)| member.photos.len() > MATES_TO_JUDGE) {
-            let limit = UNLIKE.max(UNLIKE_PER_OWN * member.usual_misfit());
+            let limit = self.rules.unlike.max(self.rules.unlike_per_own * member.usual_misfit());
             let is_unlike = |photo: &Photo| photo.is_new && photo.facts.own.is_some_and(|own| f64::from(own) > limit);
             let unlike = member.photos.iter().enumerate().filter(|(_, photo)| is_unlike(photo));
             for (at, photo) in unlike.take(member.photos.len() - fewest[label]) {
@@ -129,7 +129,8 @@ impl Recognizer {
             .filter(|&place| place != at)
             .map(|place| &member.photos[place])
         {
-            if misfit_among(&member.photos[at], &[mate], &self.aligner, job)?.is_some_and(|fit| f64::from(fit) < UNLIKE)
+            if misfit_among(&member.photos[at], &[mate], &self.aligner, job)?
+                .is_some_and(|fit| f64::from(fit) < self.rules.unlike)
             {
                 return Ok(true);
             }
@@ -145,9 +146,9 @@ impl Recognizer {
         }
         albums
     }
-}
 
-/// Whether `rival` fits an image well, and much better than its label, whose misfit is `own`.
-fn fits_better(rival: &Rival, own: f32) -> bool {
-    f64::from(rival.misfit) < CLAIM.misfit.min(f64::from(own) / MISFILED)
+    /// Whether `rival` fits an image well, and much better than its label, whose misfit is `own`.
+    fn fits_better(&self, rival: &Rival, own: f32) -> bool {
+        f64::from(rival.misfit) < self.rules.claim.misfit.min(f64::from(own) / self.rules.misfiled)
+    }
 }

@@ -1,6 +1,7 @@
 //! Labelled photographs that keep themselves calibrated.
 //!
-//! It answers questions (`naming`) by aligning an image to the few labels that it may show (`matching`).
+//! It answers questions (`naming`) by aligning an image to the few labels that it may show (`matching`), and
+//! judging what that measures (`measurements`, `rules`).
 //!
 //! A [`Recognizer`] never changes: each change gives a new one that shares what it can. A label's subspace comes from
 //! its own images alone (`member`), so a change (`change`) aligns (`aligning`) and learns only the labels that it
@@ -13,10 +14,12 @@ mod change;
 mod constants;
 mod file;
 mod matching;
+mod measurements;
 mod member;
 mod misfiling;
 mod naming;
 mod probes;
+mod rules;
 mod screening;
 mod sieve;
 #[cfg(test)]
@@ -25,15 +28,19 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
+
 pub use calibration::Report;
+pub use measurements::Measurements;
 pub use member::{Crop, Photo};
 pub use naming::{Comparison, Naming};
+pub use rules::Rules;
 pub use screening::{Reason, SetAside};
 
 use super::Limits;
 use super::align::{Aligner, Shared, Tuning};
 use super::decision::check_share;
-use super::describe::{Describer, Framing, Grain, Pose, Region};
+use super::describe::{Colouring, Describer, Framing, Grain, Pose, Region};
 use crate::Result;
 use crate::array::Array;
 use crate::error::require;
@@ -43,6 +50,18 @@ use crate::runtime::{Job, get_or_make};
 use constants::SHARED_IMAGES;
 use member::{COST, Guides, Member};
 use sieve::Sieve;
+
+/// The numbers that `make constants` can vary without building the core again.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Constants {
+    /// Those of alignment.
+    pub alignment: Tuning,
+    /// Those of colour.
+    pub colour: Colouring,
+    /// Those of deciding and screening.
+    pub rules: Rules,
+}
 
 /// Aligns photographs, names them, and tells strangers.
 ///
@@ -66,6 +85,7 @@ use sieve::Sieve;
 #[derive(Clone)]
 pub struct Recognizer {
     aligner: Arc<Aligner>,
+    rules: Rules,
     members: BTreeMap<Label, Member>,
     /// Images of nobody in the gallery, which the caller gave to calibrate on.
     strangers: Vec<Photo>,
@@ -97,6 +117,7 @@ impl Recognizer {
         check_share(false_accept)?;
         Ok(Self {
             aligner: Arc::new(Aligner { describer, tuning: Tuning::default() }),
+            rules: Rules::default(),
             members: BTreeMap::new(),
             strangers: Vec::new(),
             set_aside: Vec::new(),
@@ -110,11 +131,14 @@ impl Recognizer {
         })
     }
 
-    /// One that aligns by other numbers from now on. That is for setting them: a file does not keep them.
-    pub fn tuned(&self, tuning: Tuning) -> Result<Self> {
-        require!(tuning.listed > 1 && tuning.sieved > 1, "a shortlist needs two labels");
-        let aligner = Arc::new(Aligner { describer: Describer::new(self.framing())?, tuning });
-        Ok(Self { aligner, shared: Arc::default(), ..self.clone() })
+    /// One that goes by other numbers from now on. That is for setting them: a file does not keep them, and what it has
+    /// learned and measured stays as it is.
+    pub fn tuned(&self, Constants { alignment, colour, rules }: Constants) -> Result<Self> {
+        require!(alignment.listed > 1 && alignment.sieved > 1, "a shortlist needs two labels");
+        let mut describer = Describer::new(self.framing())?;
+        describer.colouring = colour;
+        let aligner = Arc::new(Aligner { describer, tuning: alignment });
+        Ok(Self { aligner, rules, shared: Arc::default(), ..self.clone() }.settled())
     }
 
     fn describer(&self) -> &Describer {

@@ -5,21 +5,23 @@ use std::num::NonZeroUsize;
 use super::constants::*;
 use super::matching::{Match, Shortlist};
 use super::member::{COST, WEIGHT};
-use super::{Crop, Recognizer};
+use super::{Crop, Measurements, Recognizer};
 use crate::Result;
 use crate::array::Dense;
 use crate::error::require;
 use crate::index::{Gallery, Label, Precision};
 use crate::recognize::align::PRECISION;
-use crate::recognize::describe::{Description, Frame, Grain, Pose};
+use crate::recognize::describe::{Description, Grain, Pose};
 use crate::recognize::{Misfits, TWO};
-use crate::runtime::{Job, get_or_make, spread};
+use crate::runtime::{Job, get_or_make};
 use crate::search::{Batch, Found, Goal, Hit, Scope, Search, Stats, ask};
 
 /// Who is in an image.
 pub struct Naming {
     /// The label's position and those of its runners-up. Their distances are misfits.
     pub hits: Vec<Hit>,
+    /// What was measured, unless the image is blank.
+    pub measurements: Option<Measurements>,
     /// What was decided on. Nothing explains a blank image, so both are then 1.
     pub misfits: Misfits,
     /// The decision.
@@ -60,12 +62,9 @@ impl Recognizer {
             let mut matches = self.best_of(&list, job)?;
             let stats = Stats { bounds: list.len(), regressions: matches.len() };
             let is_blank = self.describer().is_blank(list.unmoved());
-            let mut misfits = Misfits { first: 1.0, second: 1.0 };
-            if !is_blank {
-                let stand_in = self.stand_in(&list, matches[0].hit.at, job)?;
-                let second = matches.iter().skip(1).map(|each| each.hit.distance).chain(stand_in).reduce(f64::min);
-                misfits = Misfits { first: matches[0].hit.distance, second: second.expect("one label has a stand-in") };
-            }
+            let measurements = if is_blank { None } else { Some(self.measurements(&list, &matches, job)?) };
+            let mut misfits =
+                measurements.map_or(Misfits { first: 1.0, second: 1.0 }, |each| each.misfits(&self.rules));
             let known = self.limits.admit(misfits);
             if !known && !is_blank && matches.get(1).is_some_and(|next| misfits.first > NEAR_TIE * next.hit.distance) {
                 self.break_tie(&mut matches, &list, job)?;
@@ -74,7 +73,7 @@ impl Recognizer {
             }
             let hits = matches.iter().take(k.get()).map(|each| each.hit).collect();
             job.advance(WEIGHT);
-            Ok(Naming { hits, misfits, known, inside: self.describer().inside(matches[0].pose), stats })
+            Ok(Naming { hits, measurements, misfits, known, inside: self.describer().inside(matches[0].pose), stats })
         })
     }
 
@@ -103,47 +102,6 @@ impl Recognizer {
 
     fn matched(&self, crop: &Crop, label: &Label, job: &Job) -> Result<Match> {
         self.match_with(&crop.frame(self.describer())?, self.gallery.catalog().position(label)?, job)
-    }
-
-    /// The most that a runner-up's misfit counts as, if `list` has few labels. `at` is the winner.
-    ///
-    /// A constant will not do: noise and a plain background lower everyone's misfit. They lower that of the image's
-    /// mirror image as much, which otherwise fits about as well as another person. A symmetric object is its own mirror
-    /// image, so the label's own images set a floor.
-    pub(super) fn stand_in(&self, list: &Shortlist, at: usize, job: &Job) -> Result<Option<f64>> {
-        if list.among.len() > FEW_LABELS {
-            return Ok(None);
-        }
-        let mirrored = self.match_with(&list.unmoved().frame.mirrored(), at, job)?.hit.distance;
-        let lone = (LONE_PER_MIRRORED * mirrored).max(self.least_stand_in(at, job)?).min(LONE_MISFIT);
-        Ok(Some(lone * (1.0 + STAND_IN_GROWTH * list.among.len().saturating_sub(2) as f64)))
-    }
-
-    fn least_stand_in(&self, at: usize, job: &Job) -> Result<f64> {
-        let member = &self.members[&self.gallery.catalog().labels()[at]];
-        if let Some(&known) = member.least_stand_in.get() {
-            return Ok(known);
-        }
-        let median = |misfit: &dyn Fn(Frame) -> Result<f64>| {
-            let places = spread(member.photos.len(), MIRRORED_IMAGES).into_iter();
-            let misfits = places.map(|place| misfit(member.photos[place].crop.frame(self.describer())?));
-            let mut misfits = misfits.collect::<Result<Vec<f64>>>()?;
-            misfits.sort_by(f64::total_cmp);
-            Ok::<_, crate::Error>(misfits[misfits.len() / 2])
-        };
-        let (own, mirrored) =
-            (member.usual_misfit(), median(&|frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance))?);
-        let mut least = LONE_PER_OWN * own;
-        if mirrored < SYMMETRIC_MISFIT.max(SYMMETRIC_PER_OWN * own) {
-            let misplaced = median(&|frame| {
-                let (view, fine) =
-                    (self.describer().view(&frame, MISPLACED.into()), &member.guides.templates[Grain::Fine as usize]);
-                Ok(self.aligner.place(&view, fine, view.pose)?.score.into())
-            })?;
-            least =
-                least.max((LONE_PER_SYMMETRIC * mirrored).max(LONE_IF_SYMMETRIC).min(LONE_PER_MISPLACED * misplaced));
-        }
-        Ok(*member.least_stand_in.get_or_init(|| least))
     }
 
     /// Puts first the label whose outlines fit, if one clearly does. Fine detail fails where a head is turned.

@@ -38,7 +38,8 @@ impl Recognizer {
     /// Brings every image's rivals up to date, after the subspaces of the `changed` labels came, went or moved.
     pub(super) fn probe(&mut self, changed: &BTreeSet<Label>, moved: Moved, job: &Job) -> Result<()> {
         let last = self.last_sampled();
-        let is_probe = |facts: &Facts| facts.lot <= last || facts.own.is_some_and(|own| f64::from(own) > DOUBTFUL);
+        let is_probe =
+            |facts: &Facts| facts.lot <= last || facts.own.is_some_and(|own| f64::from(own) > self.rules.doubtful);
         let members = self.photos().map(|(label, photo)| is_probe(&photo.facts).then_some((Some(label), photo)));
         let probes: Vec<_> = members.chain(self.strangers.iter().map(|photo| Some((None, photo)))).collect();
         let labels = self.gallery.catalog().labels();
@@ -98,7 +99,7 @@ impl Recognizer {
             return Ok(rivals);
         }
         let matches = self.best_of(list, job)?;
-        let stand_in = self.stand_in(list, matches[0].hit.at, job)?.map(|misfit| misfit as f32);
+        let stand_in = self.measurements(list, &matches, job)?.stand_in(&self.rules).map(|misfit| misfit as f32);
         let rival = |Hit { at, distance }| Rival { label: labels[at].clone(), misfit: distance as f32, stand_in };
         Ok(matches.iter().map(|each| rival(each.hit)).collect())
     }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::change::Albums;
-use super::constants::*;
 use super::member::{COST, misfit_among};
 use super::{Photo, Recognizer};
 use crate::Result;
@@ -121,7 +120,7 @@ impl Recognizer {
             let (earlier, [entry, ..]) = entries.split_at_mut(at) else { break };
             let mut elsewhere = None;
             for (place, other) in earlier.iter().enumerate() {
-                if !are_near(&entry.thumbnail, &other.thumbnail, COPIED_PHOTOGRAPH)
+                if !are_near(&entry.thumbnail, &other.thumbnail, self.rules.copied_photograph)
                     || entry.note.is_some()
                     || other.note.is_some()
                 {
@@ -131,7 +130,7 @@ impl Recognizer {
                     if elsewhere.is_none() && self.agree_in_detail(&entry.photo, &other.photo)? {
                         elsewhere = Some((at, place));
                     }
-                } else if are_near(&entry.thumbnail, &other.thumbnail, SAME_PHOTOGRAPH)
+                } else if are_near(&entry.thumbnail, &other.thumbnail, self.rules.same_photograph)
                     && self.agree_in_detail(&entry.photo, &other.photo)?
                 {
                     entry.note = entry.as_copy_of(other);
@@ -144,7 +143,7 @@ impl Recognizer {
 
     fn agree_in_detail(&self, one: &Photo, other: &Photo) -> Result<bool> {
         let (one, other) = (self.describe_unmoved(&one.crop)?, self.describe_unmoved(&other.crop)?);
-        Ok(one.iter().zip(other).map(|(a, b)| (a - b).abs()).sum::<f64>() < COPY_MISFIT)
+        Ok(one.iter().zip(other).map(|(a, b)| (a - b).abs()).sum::<f64>() < self.rules.copy_misfit)
     }
 
     /// Chooses which of each pair goes. A new label that is mostly a copy of another goes whole. Otherwise it is the

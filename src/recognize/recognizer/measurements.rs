@@ -1,0 +1,98 @@
+//! What is measured of an image to decide on it, and what stands in for its runner-up where labels are few.
+//!
+//! A constant will not do for that: noise and a plain background lower everyone's misfit. They lower that of the image's
+//! mirror image as much, which otherwise fits about as well as another person. A symmetric object is its own mirror
+//! image, so the label's own images set a floor.
+
+use serde::{Deserialize, Serialize};
+
+use super::constants::{MIRRORED_IMAGES, MISPLACED};
+use super::matching::{Match, Shortlist};
+use super::{Recognizer, Rules};
+use crate::Result;
+use crate::recognize::Misfits;
+use crate::recognize::describe::{Frame, Grain};
+use crate::runtime::{Job, get_or_make, spread};
+
+/// The median misfits of a label's own images.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Symmetry {
+    /// To each other.
+    own: f64,
+    /// To the label, once they are mirrored.
+    mirrored: f64,
+    /// To the label, at a wrong pose.
+    misplaced: f64,
+}
+
+/// The misfits that an image is judged by. Other [`Rules`] can judge it again without matching it again.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Measurements {
+    /// How many it was put to.
+    labels: usize,
+    winner: f64,
+    runner_up: Option<f64>,
+    /// If they are few: the misfit of its mirror image to the winner, and how symmetric that label is.
+    mirror: Option<(f64, Symmetry)>,
+}
+
+impl Measurements {
+    /// The most that the runner-up's misfit counts as, if the labels are few.
+    pub(super) fn stand_in(&self, rules: &Rules) -> Option<f64> {
+        let (image, Symmetry { own, mirrored, misplaced }) = self.mirror.filter(|_| self.labels <= rules.few_labels)?;
+        let mut lone = (rules.lone_per_mirrored * image).max(rules.lone_per_own * own);
+        if mirrored < rules.symmetric_misfit.max(rules.symmetric_per_own * own) {
+            let floor = (rules.lone_per_symmetric * mirrored).max(rules.lone_if_symmetric);
+            lone = lone.max(floor.min(rules.lone_per_misplaced * misplaced));
+        }
+        Some(lone.min(rules.lone_misfit) * (1.0 + rules.stand_in_growth * self.labels.saturating_sub(2) as f64))
+    }
+
+    pub(super) fn misfits(&self, rules: &Rules) -> Misfits {
+        let second = self.runner_up.into_iter().chain(self.stand_in(rules)).reduce(f64::min);
+        Misfits { first: self.winner, second: second.unwrap_or(rules.lone_misfit) }
+    }
+}
+
+impl Recognizer {
+    /// Whether an image with these `measurements` is known.
+    pub fn admits(&self, measurements: &Measurements) -> bool {
+        self.limits.admit(measurements.misfits(&self.rules))
+    }
+
+    /// Those of the image of `list`, whose best `matches` these are.
+    pub(super) fn measurements(&self, list: &Shortlist, matches: &[Match], job: &Job) -> Result<Measurements> {
+        let (labels, winner) = (list.among.len(), matches[0].hit);
+        let mirror = if labels <= self.rules.few_labels {
+            let image = self.match_with(&list.unmoved().frame.mirrored(), winner.at, job)?.hit.distance;
+            Some((image, *self.symmetry(winner.at, job)?))
+        } else {
+            None
+        };
+        Ok(Measurements {
+            labels,
+            winner: winner.distance,
+            runner_up: matches.get(1).map(|next| next.hit.distance),
+            mirror,
+        })
+    }
+
+    fn symmetry(&self, at: usize, job: &Job) -> Result<&Symmetry> {
+        let member = &self.members[&self.gallery.catalog().labels()[at]];
+        let median = |misfit: &dyn Fn(Frame) -> Result<f64>| {
+            let places = spread(member.photos.len(), MIRRORED_IMAGES).into_iter();
+            let misfits = places.map(|place| misfit(member.photos[place].crop.frame(self.describer())?));
+            let mut misfits = misfits.collect::<Result<Vec<f64>>>()?;
+            misfits.sort_by(f64::total_cmp);
+            Ok::<_, crate::Error>(misfits[misfits.len() / 2])
+        };
+        get_or_make(&member.symmetry, || {
+            let mirrored = median(&|frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance))?;
+            let misplaced = median(&|frame| {
+                let view = self.describer().view(&frame, MISPLACED.into());
+                Ok(self.aligner.place(&view, &member.guides.templates[Grain::Fine as usize], view.pose)?.score.into())
+            })?;
+            Ok(Symmetry { own: member.usual_misfit(), mirrored, misplaced })
+        })
+    }
+}
