@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import command, write_folder
 from l1query import Recognizer
-from l1query.distributed import ShardedIndex, ShardedRecognizer, local_client
+from l1query.distributed import ShardedIndex, ShardedRecognizer, _cache, local_client
 from PIL import Image
 
 
@@ -96,6 +96,17 @@ def test_a_cluster_gives_the_same_answers(here, views):
         assert people.recognize(views[7, 0]).labels == "new"
         with pytest.raises(ValueError, match=r"ShardedRecognizer\.load"):
             ShardedIndex("shards", client)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="a mapped file would block the next change")
+def test_a_worker_keeps_a_recogniser_open_until_its_files_change(here):
+    paths = sorted(map(str, (here / "shards").glob("*.l1q")))
+    files = {path: _cache.stamp_of(path) for path in paths}
+    assert _cache.open_recognizer(files) is _cache.open_recognizer(dict(files))
+    os.utime(paths[-1], (0, 0))
+    with pytest.raises(_cache.ShardReplacedError):
+        _cache.open_recognizer(files)
+    assert not _cache._joined
 
 
 def test_csv_keeps_text_as_text(here):

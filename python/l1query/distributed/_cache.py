@@ -37,6 +37,8 @@ class _Opened(NamedTuple):
 
 # By path, with the most recently used last.
 _opened: dict[str, _Opened] = {}
+# The last recogniser, by the stamps of its files.
+_joined: list[tuple[dict[str, Stamp], _core.Recognizer]] = []
 _lock = threading.Lock()
 
 
@@ -70,6 +72,23 @@ def open_shard(path: str, stamp: Stamp) -> Local:
         _make_room(opened.remote)
         _opened[path] = opened
     return opened.shard
+
+
+def open_recognizer(files: dict[str, Stamp]) -> _core.Recognizer:
+    """The one in these versions of a roster and its shards, if they are still those on disk."""
+    with _lock:
+        core = next((core for stamps, core in _joined if stamps == files), None)
+        _joined.clear()
+    roster, *shards = files
+    if core is None:
+        core = _core.Recognizer.join(roster, shards, True)["recognizer"]
+    if replaced := [path for path, stamp in files.items() if stamp_of(path) != stamp]:
+        raise ShardReplacedError.at(replaced[0])
+    # On a share it would gather every part that was ever read, and on Windows it would block the next change.
+    if _storage.can_replace_while_mapped() and not _core.is_remote(roster):
+        with _lock:
+            _joined[:] = [(files, core)]
+    return core
 
 
 def _make_room(for_remote: bool) -> None:

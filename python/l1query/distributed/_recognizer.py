@@ -14,6 +14,7 @@ from .._executor import Call
 from .._progress import Progress, reporter
 from .._recognizer import Described, Find, Recognizer, Settings, Source, enrolled
 from .._storage import StrPath
+from ._cache import ShardReplacedError, Stamp, open_recognizer, stamp_of
 from ._manifest import ROSTER, Manifest
 from ._replacing import Draft, check_count, replacing
 
@@ -30,14 +31,14 @@ class _OnCluster(Described):
 
     def __init__(self, core: _core.Recognizer, scaled: bool, find: Find, files: list[str], client: Client) -> None:
         super().__init__(core, scaled, find)
-        self._stored, self._files, self._client = core, files, client
+        self._stored, self._files, self._client = core, {path: stamp_of(path) for path in files}, client
 
     def named(self, crops: list[_core.Crop], k: int, among: list[Any] | None, call: Call) -> dict[str, Any]:
         if self.core is self._stored and crops:
             # This checks the arguments here, where the error is clearer.
             super().named([], k, among, Call(call.threads, None))
             # Another writer may have replaced the folder's files. This process still has the old ones mapped.
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError, ShardReplacedError):
                 return self._asked(crops, k, among, call)
         return super().named(crops, k, among, call)
 
@@ -51,9 +52,8 @@ class _OnCluster(Described):
         return cast(dict[str, Any], _joined(parts))
 
 
-def _named(files: list[str], crops: list[_core.Crop], k: int, among: list[Any] | None) -> dict[str, Any]:
-    core: _core.Recognizer = _core.Recognizer.join(files[0], files[1:], True)["recognizer"]
-    return core.recognize(crops, k, among, Call(1, None))
+def _named(files: dict[str, Stamp], crops: list[_core.Crop], k: int, among: list[Any] | None) -> dict[str, Any]:
+    return open_recognizer(files).recognize(crops, k, among, Call(1, None))
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -97,7 +97,7 @@ class ShardedRecognizer(Recognizer):
                     Described(*parts) if client is None else _OnCluster(*parts, [roster, *shards], client)
                 )
                 break
-            except FileNotFoundError:
+            except (FileNotFoundError, ShardReplacedError):
                 # A change deletes the old shards as soon as the folder lists the new ones.
                 if Manifest.read(folder) == manifest:
                     raise
