@@ -63,6 +63,12 @@ def test_an_empty_photograph_is_no_error(things, lit_views):
     assert plot.explanation(things, table()).get_suptitle() == "no face found"
 
 
+def test_an_empty_photograph_gets_nobodys_label(lit_views):
+    scenes = [table((views[0], 30, 30, 60)) for views in lit_views[:2]]
+    things = Recognizer.from_images(scenes, [-1, -2], find=spots)
+    assert things.recognize([table(), *scenes]).labels.tolist() == [-3, -1, -2]
+
+
 def test_enrolment_reports_empty_and_crowded_photographs(things, lit_views, tmp_path):
     one, other = (lit_views[7, 0], 10, 10, 60), (lit_views[8, 0], 150, 10, 40)
     folder = write_folder(tmp_path / "new", np.array([[table(), table(one, other), table(one)]]), ["f"])

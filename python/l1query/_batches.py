@@ -100,8 +100,7 @@ class Batch(NamedTuple):
         if self.axes is None:
             return values
         if self.rows is not None:
-            asked, values = values, np.full((math.prod(self.axes), *values.shape[1:]), nothing, values.dtype)
-            values[self.rows] = asked
+            values = among_gaps(values, self.rows, math.prod(self.axes), nothing)
         return values.reshape(self.axes + values.shape[1:])
 
     def spread_labels(self, labels: NDArray[Any], catalog: Callable[[], _core.Catalog]) -> NDArray[Any]:
@@ -112,6 +111,13 @@ class Batch(NamedTuple):
         labels = labels.astype(np.result_type(labels, np.array(nothing)), copy=False)
         missing = self.spread(np.zeros(labels.shape, bool), True)
         return np.ma.MaskedArray(self.spread(labels, nothing), missing, fill_value=nothing)
+
+
+def among_gaps(values: NDArray[Any], rows: NDArray[np.intp], count: int, nothing: object) -> NDArray[Any]:
+    """`count` rows, with `values` at `rows` and `nothing` in the others."""
+    filled = np.full((count, *values.shape[1:]), nothing, values.dtype)
+    filled[rows] = values
+    return filled
 
 
 def no_label(like: NDArray[Any], taken: Container[Any]) -> int | str:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._batches import among_gaps, no_label
 from .._errors import ImageError
 from .._executor import Call, Local, Notes
 from .._images import Size, checked_size, show_size
@@ -122,7 +123,9 @@ class Described:
         """The largest subject of each."""
         who = self.named([each.crops[0] for each in seen if each.crops], k, among, call)
         boxes = np.array([each.boxes[0] if each.boxes else (0, 0, 0, 0) for each in seen], np.int64).reshape(-1, 4)
-        return _presented(who if len(who["known"]) == len(seen) else _with_gaps(who, boxes[:, 2] > 0), boxes)
+        if len(who["known"]) < len(seen):
+            who = _with_gaps(who, np.flatnonzero(boxes[:, 2]), len(seen), self.core.gallery.catalog)
+        return _presented(who, boxes)
 
     def recognize_all(self, seen: Sighting, k: int, among: list[Any] | None, call: Call) -> Recognition:
         return _presented(self.named(seen.crops, k, among, call), np.array(seen.boxes, np.int64).reshape(-1, 4))
@@ -209,18 +212,14 @@ def _presented(who: dict[str, Any], boxes: NDArray[np.int64]) -> Recognition:
     return Recognition(hits.labels[:, 0], hits.distances[:, 0], runners_up=runners_up, boxes=boxes, **who)
 
 
-def _with_gaps(who: dict[str, Any], found: NDArray[np.bool_]) -> dict[str, Any]:
-    """The core's answers, among rows that name nobody for the images in which nothing was `found`."""
+def _with_gaps(who: dict[str, Any], found: NDArray[np.intp], count: int, taken: _core.Catalog) -> dict[str, Any]:
+    """The core's answers for the rows `found`, among others that name nobody."""
+    nothing = {"labels": no_label(who["hits"]["labels"], taken), "known": False, "masks": False}
 
-    def spread(values: NDArray[Any], nothing: object) -> NDArray[Any]:
-        rows = np.full((len(found), *values.shape[1:]), nothing, values.dtype)
-        rows[found] = values
-        return rows
+    def spread(record: dict[str, Any], *names: str) -> dict[str, Any]:
+        return record | {name: among_gaps(record[name], found, count, nothing.get(name, 1)) for name in names}
 
-    labels, distances = who["hits"]["labels"], who["hits"]["distances"]
-    hits = {"labels": spread(labels, -1 if labels.dtype.kind == "i" else ""), "distances": spread(distances, 1)}
-    nothing = {"gaps": 1, "misfits": 1, "known": False, "masks": False}
-    return {"hits": who["hits"] | hits} | {name: spread(who[name], value) for name, value in nothing.items()}
+    return spread(who, "gaps", "misfits", "known", "masks") | {"hits": spread(who["hits"], "labels", "distances")}
 
 
 def _shown(detector: str | None) -> str:

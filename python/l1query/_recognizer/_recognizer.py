@@ -163,7 +163,8 @@ class Recognizer:
         """Name each image, and say whether it is known or a stranger. The result has `k - 1` runners-up.
 
         Act on `known`: `labels` has the best guess even for a stranger. `among` lists the labels to consider. With
-        `find`, it takes the largest face. An image with none is not known, its box is empty, and its label is "" or -1.
+        `find`, it takes the largest face. An image with none is not known, its box is empty, and its label is "", or
+        among ints the highest negative one that is not a label.
         """
         gallery = self._gallery
         if isinstance(gallery, Plain) and len(gallery.shape) != 2:
