@@ -75,6 +75,8 @@ def test_walls_and_noise_are_never_known(views, rng, count):
     people = enrol(views, range(count), false_accept=0.5)
     assert not people.recognize(walls + others).known.any()
     assert people.recognize(others[-1]).misfits == 1
+    # A blank has no pose to seek.
+    assert people.recognize(walls, k=count).masks.all()
 
 
 def test_a_noisy_camera_lets_no_more_strangers_into_one_label(views, rng):

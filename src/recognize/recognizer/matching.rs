@@ -109,9 +109,27 @@ impl Recognizer {
         k: usize,
         job: &Job,
     ) -> Result<Shortlist<'a>> {
+        let unmoved = self.describer().view(frame, Pose::UNMOVED);
+        let pose = self.located(&unmoved, job)?;
+        self.shortlist_at(unmoved, pose, among, k, job)
+    }
+
+    /// The pose at which the `unmoved` view looks most like the gallery.
+    pub(super) fn located(&self, unmoved: &View, job: &Job) -> Result<Pose> {
+        self.shared(job)?.locate(&self.aligner, unmoved, job)
+    }
+
+    /// [`Recognizer::shortlist`] for the `unmoved` view of an image that is thought to be at `pose`.
+    pub(super) fn shortlist_at<'a>(
+        &self,
+        unmoved: View,
+        pose: Pose,
+        among: &'a [usize],
+        k: usize,
+        job: &Job,
+    ) -> Result<Shortlist<'a>> {
         let (describer, tuning) = (self.describer(), &self.aligner.tuning);
-        let unmoved = describer.view(frame, Pose::UNMOVED);
-        let located = self.aligner.new_view(frame, self.shared(job)?.locate(&self.aligner, &unmoved, job)?);
+        let located = self.aligner.new_view(&unmoved.frame, pose);
         let anchors = Vec::from_iter([unmoved].into_iter().chain(located));
         let described = Vec::from_iter(anchors.iter().map(|view| describer.describe(view, Grain::Fine, view.pose)));
         let mut list = Shortlist {
@@ -180,15 +198,9 @@ impl Recognizer {
     /// The best of `list`, in order: as many as it was made for, or as it has.
     pub(super) fn best_of(&self, list: &Shortlist, job: &Job) -> Result<Vec<Match>> {
         let (aligner, tuning) = (&self.aligner, &self.aligner.tuning);
-        let as_it_came = |leads: &[usize], standings: &mut Standings| {
-            leads.iter().try_for_each(|&at| {
-                standings.enter(at, aligner.place(list.unmoved(), self.template(at, Grain::Fine), Pose::UNMOVED)?);
-                job.check()
-            })
-        };
         let (likeliest, rest) = list.unmoved_leads.split_at(list.unmoved_leads.len().min(UNMOVED_LISTED + list.more()));
         let (mut standings, mut moved) = (Standings::default(), Standings::default());
-        as_it_came(likeliest, &mut standings)?;
+        self.enter_unmoved(list, likeliest, &mut standings, job)?;
         for &Lead { at, anchor } in &list.leads {
             let (view, placed) =
                 (&list.anchors[anchor], standings.0.iter().find(|(other, _)| anchor == 0 && *other == at));
@@ -196,17 +208,37 @@ impl Recognizer {
             moved.enter(at, aligner.follow(view, self.template(at, Grain::Fine), start, job)?);
         }
         if !standings.leads_by(tuning.clear_gap) && !moved.leads_by(tuning.clear_gap) {
-            as_it_came(rest, &mut standings)?;
+            self.enter_unmoved(list, rest, &mut standings, job)?;
         }
         standings.accept(moved, aligner);
         if !standings.leads_by(tuning.clear_gap) {
             standings.accept(self.further_off(list, job)?, aligner);
         }
+        self.solved(standings, list.k, job)
+    }
+
+    /// The best of `list`, for an image that shows nothing to align by.
+    pub(super) fn best_unmoved(&self, list: &Shortlist, job: &Job) -> Result<Vec<Match>> {
+        let mut standings = Standings::default();
+        self.enter_unmoved(list, &list.unmoved_leads[..list.k], &mut standings, job)?;
+        self.solved(standings, list.k, job)
+    }
+
+    /// Fits the labels at `positions` to the image as it came.
+    fn enter_unmoved(&self, list: &Shortlist, positions: &[usize], standings: &mut Standings, job: &Job) -> Result<()> {
+        positions.iter().try_for_each(|&at| {
+            standings.enter(at, self.aligner.place(list.unmoved(), self.template(at, Grain::Fine), Pose::UNMOVED)?);
+            job.check()
+        })
+    }
+
+    /// The exact fits of the first `k`, in order.
+    fn solved(&self, standings: Standings, k: usize, job: &Job) -> Result<Vec<Match>> {
         let solve = |(at, placed): (usize, Placement)| {
             let distance = misfit(&self.aligner, self.template(at, Grain::Fine), &placed, job)?;
             Ok(Match { hit: Hit { at, distance }, pose: placed.pose, description: placed.description })
         };
-        let mut matches = standings.0.into_iter().take(list.k).map(solve).collect::<Result<Vec<_>>>()?;
+        let mut matches = standings.0.into_iter().take(k).map(solve).collect::<Result<Vec<_>>>()?;
         matches.sort_by(|a, b| a.hit.distance.total_cmp(&b.hit.distance).then(a.hit.at.cmp(&b.hit.at)));
         Ok(matches)
     }

@@ -58,10 +58,12 @@ impl Recognizer {
         self.shared(job)?;
         job.expect(crops.len() * WEIGHT);
         job.map(crops.len(), COST, |at| {
-            let list = self.shortlist(&crops[at].frame(self.describer())?, &positions, wanted, job)?;
-            let mut matches = self.best_of(&list, job)?;
+            let unmoved = self.describer().view(&crops[at].frame(self.describer())?, Pose::UNMOVED);
+            let is_blank = self.describer().is_blank(&unmoved);
+            let pose = if is_blank { Pose::UNMOVED } else { self.located(&unmoved, job)? };
+            let list = self.shortlist_at(unmoved, pose, &positions, wanted, job)?;
+            let mut matches = if is_blank { self.best_unmoved(&list, job) } else { self.best_of(&list, job) }?;
             let stats = Stats { bounds: list.len(), regressions: matches.len() };
-            let is_blank = self.describer().is_blank(list.unmoved());
             let measurements = if is_blank { None } else { Some(self.measurements(&list, &matches, job)?) };
             let mut misfits =
                 measurements.map_or(Misfits { first: 1.0, second: 1.0 }, |each| each.misfits(&self.rules));
