@@ -49,6 +49,11 @@ impl Pose {
         Self { factor, shift: -self.shift * factor }
     }
 
+    /// The same pose in a mirror, which swaps left and right.
+    pub fn mirrored(self) -> Self {
+        Self { factor: self.factor.conj(), shift: -self.shift.conj() }
+    }
+
     /// The mean of `poses`, of which there must be one at least.
     pub fn mean(poses: &[Self]) -> Self {
         let mean = |part: fn(&Self) -> c32| poses.iter().map(part).sum::<c32>() / poses.len() as f32;

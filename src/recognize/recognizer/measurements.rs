@@ -11,7 +11,7 @@ use super::matching::{Match, Shortlist};
 use super::{Recognizer, Rules};
 use crate::Result;
 use crate::recognize::Misfits;
-use crate::recognize::describe::{Frame, Grain};
+use crate::recognize::describe::{Frame, Grain, Pose};
 use crate::runtime::{Job, get_or_make, spread};
 
 /// The median misfits of a label's own images.
@@ -64,8 +64,10 @@ impl Recognizer {
     pub(super) fn measurements(&self, list: &Shortlist, matches: &[Match], job: &Job) -> Result<Measurements> {
         let (labels, winner) = (list.among.len(), matches[0].hit);
         let mirror = if labels <= self.rules.few_labels {
-            let image = self.match_with(&list.unmoved().frame.mirrored(), winner.at, job)?.hit.distance;
-            Some((image, *self.symmetry(winner.at, job)?))
+            let mirrored = self.describer().view(&list.unmoved().frame.mirrored(), Pose::UNMOVED);
+            let only = [winner.at];
+            let list = self.shortlist_at(mirrored, matches[0].pose.mirrored(), &only, 1, job)?;
+            Some((self.best_of(&list, job)?[0].hit.distance, *self.symmetry(winner.at, job)?))
         } else {
             None
         };
