@@ -123,7 +123,7 @@ def test_the_recogniser_sees_past_scarves_and_sunglasses(ar):
 
 
 @pytest.mark.parametrize(
-    ("kind", "share", "least"), [("plain", 0.1, 0.97), ("plain", 0.15, 0.94), ("scarves", 0.05, 0.93)]
+    ("kind", "share", "least"), [("plain", 0.1, 0.97), ("plain", 0.15, 0.94), ("scarves", 0.05, 0.95)]
 )
 def test_the_recogniser_aligns_faces(ar, rng, kind, share, least):
     images = ar[kind][:, -6:]

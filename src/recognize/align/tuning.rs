@@ -27,6 +27,8 @@ pub struct Tuning {
     pub listed: usize,
     /// The labels that are fitted to the image as it came, if none stands apart.
     pub listed_in_doubt: usize,
+    /// Those that are then aligned to from the pose of the best so far.
+    pub listed_again: usize,
     /// The most fits in following one template.
     pub fits: usize,
     /// A winner that leads by less than this factor is not trusted before the far leads have been tried.
@@ -53,6 +55,7 @@ impl Default for Tuning {
             sieved: 32,
             listed: 5,
             listed_in_doubt: 12,
+            listed_again: 5,
             fits: 3,
             clear_gap: 1.15,
             far_listed: 16,

@@ -2,7 +2,8 @@
 //!
 //! Aligning to every label would be too slow. So the image is aligned to what they share, least squares ranks them at
 //! that pose and at the one it came in, and only the first few are aligned to. If none of those stands apart, the
-//! labels are ranked again at a grain that forgives any pose, as objects with nothing in common need.
+//! labels are ranked again at the best one's pose, and then at a grain that forgives any pose, as objects with nothing
+//! in common need.
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
@@ -51,6 +52,11 @@ impl Shortlist<'_> {
 
     pub fn len(&self) -> usize {
         self.leads.len()
+    }
+
+    /// The positions of the labels that least squares ranks.
+    fn sieved(&self, tuning: &Tuning) -> &[usize] {
+        &self.likeliest[..self.among.len().min(tuning.sieved + self.more())]
     }
 
     /// The labels that are wanted beyond a winner and a runner-up.
@@ -146,8 +152,7 @@ impl Recognizer {
             list.likeliest =
                 self.sieve(job)?.ranked(&Vec::from_iter(described.iter().map(|each| &each.values.data[..])), among);
         }
-        let sieved = &list.likeliest[..among.len().min(tuning.sieved + list.more())];
-        let ranked = self.ranked(&described, sieved, Grain::Fine, job)?;
+        let ranked = self.ranked(&described, list.sieved(tuning), Grain::Fine, job)?;
         list.leads = first_of_each(&ranked, tuning.listed + list.more());
         let unmoved = ranked.iter().filter(|lead| lead.anchor == 0).map(|lead| lead.at);
         list.unmoved_leads = unmoved.take(tuning.listed_in_doubt.max(UNMOVED_LISTED) + list.more()).collect();
@@ -209,6 +214,7 @@ impl Recognizer {
         }
         if !standings.leads_by(tuning.clear_gap) && !moved.leads_by(tuning.clear_gap) {
             self.enter_unmoved(list, rest, &mut standings, job)?;
+            self.rank_again(list, &mut moved, job)?;
         }
         standings.accept(moved, aligner);
         if !standings.leads_by(tuning.clear_gap) {
@@ -241,6 +247,22 @@ impl Recognizer {
         let mut matches = standings.0.into_iter().take(k).map(solve).collect::<Result<Vec<_>>>()?;
         matches.sort_by(|a, b| a.hit.distance.total_cmp(&b.hit.distance).then(a.hit.at.cmp(&b.hit.at)));
         Ok(matches)
+    }
+
+    /// Ranks the labels at the pose of the best in `moved`, and follows the first few from there.
+    ///
+    /// The edge of a cover pulls the rough shared templates off, so that the right label is on no list. Fine detail is
+    /// not misled, and any label that is like the right one shows the pose.
+    fn rank_again(&self, list: &Shortlist, moved: &mut Standings, job: &Job) -> Result<()> {
+        let [(_, Placement { next: pose, .. }), _, ..] = moved.0[..] else { return Ok(()) };
+        // The other anchor has been blurred by its move, and has lost what that put outside.
+        let (aligner, view) = (&self.aligner, list.unmoved());
+        let described = [self.describer().describe(view, Grain::Fine, pose)];
+        let ranked = self.ranked(&described, list.sieved(&aligner.tuning), Grain::Fine, job)?;
+        for &Lead { at, .. } in ranked.iter().take(aligner.tuning.listed_again + list.more()) {
+            moved.enter(at, aligner.follow(view, self.template(at, Grain::Fine), pose, job)?);
+        }
+        Ok(())
     }
 
     /// The best of the far leads, followed from the wide grain, and of the others, followed from the coarse one.
