@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from l1query import _core
-from l1query._executor import Call
 
 from .. import workloads
-from ..measure import row, table
 from ..workloads import Images, moved
 from .even_half import even, pebbles, splits
+from .search import ALL_CORES, Values, compare, crops, defaults, enrolled, search, tuned
 
 CHOICES: dict[str, list[Any]] = {
     "hidden_cost": [0.05, 0.1, 0.2],
@@ -23,6 +22,7 @@ CHOICES: dict[str, list[Any]] = {
     "sieved": [16, 32],
     "listed": [3, 5, 8],
     "listed_in_doubt": [6, 12, 20],
+    "listed_again": [0, 3, 5, 8],
     "fits": [2, 3, 4],
     "clear_gap": [1.08, 1.15, 1.3],
     "far_listed": [8, 16],
@@ -32,7 +32,6 @@ CHOICES: dict[str, list[Any]] = {
 }
 LEAST_GAIN = 1.0
 """A smaller fall in the loss is noise, or is not worth the time that more work takes."""
-_ALL_CORES = Call(None, None)
 
 
 @cache
@@ -68,25 +67,18 @@ def _trials() -> list[tuple[Images, list[tuple[float, Images]]]]:
     ]
 
 
-def _crops(people: _core.Recognizer, images: Images) -> list[_core.Crop]:
-    return [people.crop(image, None, str(at)) for at, image in enumerate(images.X)]
-
-
 @cache
 def _enrolled(trial: int, tuning: str) -> _core.Recognizer:
-    gallery = _trials()[trial][0]
-    empty = _core.Recognizer(gallery.X.shape[1:], None, False, 0.05).tuned(tuning)
-    return empty.add(_crops(empty, gallery), gallery.y.tolist(), _ALL_CORES)["recognizer"]
+    return enrolled(_trials()[trial][0], alignment=json.loads(tuning))
 
 
-@cache
-def _loss(tuning: str) -> float:
+def _loss(tuning: Values) -> float:
     """The weighted percentages named wrongly, where a narrow lead counts in part."""
-    total, for_enrolling = 0.0, {name: value for name, value in json.loads(tuning).items() if name.endswith("gains")}
+    total, for_enrolling = 0.0, {name: value for name, value in tuning.items() if name.endswith("gains")}
     for trial, (_, asked) in enumerate(_trials()):
-        people = _enrolled(trial, json.dumps(for_enrolling)).tuned(tuning)
+        people = tuned(_enrolled(trial, json.dumps(for_enrolling)), alignment=tuning)
         for weight, queries in asked:
-            who = people.recognize(_crops(people, queries), 2, None, _ALL_CORES)
+            who = people.recognize(crops(people, queries.X), 2, None, ALL_CORES)
             lead = np.abs(np.log(who["gaps"].clip(1e-3, 1e3))) * np.where(
                 who["hits"]["labels"][:, 0] == queries.y, 1, -1
             )
@@ -94,17 +86,9 @@ def _loss(tuning: str) -> float:
     return total
 
 
-def search_tuning() -> dict[str, Any]:
-    """One pass of a coordinate search, from the defaults."""
-    table("Alignment, one constant after another", "constant", "value: loss")
-    best = json.loads(_core.Recognizer.default_tuning())
-    for name, values in CHOICES.items():
-        losses = [_loss(json.dumps(best | {name: value})) for value in values]
-        row(name, ", ".join(f"{value}: {loss:.1f}" for value, loss in zip(values, losses, strict=True)))
-        if min(losses) < _loss(json.dumps(best)) - LEAST_GAIN:
-            best[name] = values[int(np.argmin(losses))]
-    return best
+def main() -> None:
+    compare("alignment", search("Alignment", defaults("alignment"), CHOICES, _loss, LEAST_GAIN), defaults("alignment"))
 
 
 if __name__ == "__main__":
-    print(f"\n{search_tuning()}")
+    main()

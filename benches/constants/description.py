@@ -124,12 +124,6 @@ def detail_and_contrast(crops: Array) -> tuple[Array, Array]:
     return detail, np.abs(soft - blur(soft, 2 * SOFT_BLUR)).mean((1, 2))
 
 
-def thumbnails(crops: Array) -> Array:
-    levels = flat(blur(crops, SOFT_BLUR, 3)).astype(float)
-    levels -= levels.mean(1, keepdims=True)
-    return _divided(levels, np.linalg.norm(levels, axis=1, keepdims=True))
-
-
 def flat(*parts: Array) -> Array:
     return np.hstack([part.reshape(len(part), -1) for part in parts])
 

@@ -1,164 +1,180 @@
-"""The searches and tables for the constants that decide who is known."""
+"""The searches for the rules that decide who is known. The core measures each image once, and judges it for each try."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
+from l1query import _core
 from scipy.ndimage import gaussian_filter  # type: ignore[import-untyped]
 
 from ..measure import row, table
 from ..workloads import Array, Images
 from .description import resized
-from .even_half import Gallery, Split, measured, pebbles, sets, splits, two_least
+from .even_half import Split, detected_faces, pebbles, sets, splits
+from .parts import SHAPES, photographed
+from .search import ALL_CORES, Values, crops, defaults, enrolled, search, tuned
 
 PRIOR_SHARE = 0.05
 FACES = ("Yale", "AR sittings", "ORL")
+STRANGER_COST = 3
+"""Letting in one stranger in a hundred is as bad as refusing this many members in a hundred."""
+EXCESS_COST = 10
+"""The same again for those beyond `PRIOR_SHARE` in any one case, which break a promise."""
+CHOICES: dict[str, list[Any]] = {
+    "prior_misfit": [0.45, 0.46, 0.47, 0.48, 0.49],
+    "misfit_trust": [12, 50, 200],
+    "ratio_trust": [4, 8, 16, 32, 64],
+    "few_labels": [1, 2, 3, 4, 5, 6],
+    "stand_in_growth": [0, 0.015, 0.03, 0.06, 0.1],
+    "lone_per_mirrored": [0.96, 1.02, 1.08, 1.14, 1.2],
+    "lone_per_own": [0, 1.2, 1.4, 1.6],
+    "symmetric_per_own": [0.9, 1, 1.15, 1.3, 1.5],
+    "symmetric_misfit": [0.1, 0.16, 0.22, 0.28, 0.34],
+    "lone_per_symmetric": [1.2, 1.4, 1.6, 1.8, 2.2],
+    "lone_if_symmetric": [0.2, 0.25, 0.3, 0.35, 0.4],
+    "lone_per_misplaced": [0.5, 0.575, 0.65, 0.725, 0.8],
+}
+_GALLERIES = {1: 12, 2: 10, 3: 8, 4: 8, 5: 8, 6: 6, 15: 3}
+"""How many there are of each number of labels."""
+_MEMBERS, _STRANGERS = 16, 40
+
+
+@cache
+def _misfits(name: str) -> Array:
+    """(queries, labels), with each query aligned to each label."""
+    gallery, queries = splits()[name]
+    people, count = enrolled(gallery), len(np.unique(gallery.y))
+    hits, misfits = (
+        people.recognize(crops(people, queries.X), count, None, ALL_CORES)["hits"],
+        np.ones((len(queries.y), count)),
+    )
+    np.put_along_axis(misfits, hits["labels"], hits["distances"], 1)
+    return misfits
+
+
+def _strictest(measure: Callable[[Array], Array], size: int, share: float) -> float:
+    """The limit on a measure of the sorted misfits to `size` labels that lets in `share` of a face set's strangers."""
+    limits = []
+    for name in FACES:
+        misfits, truth, rng = _misfits(name), splits()[name][1].y, np.random.default_rng(size)
+        galleries = (rng.permutation(misfits.shape[1])[:size] for _ in range(200))
+        values = [measure(np.sort(misfits[~np.isin(truth, labels)][:, labels])) for labels in galleries]
+        limits.append(float(np.quantile(np.concatenate(values), share)))
+    return min(limits)
+
+
+def quantiles() -> Values:
+    """The rules that follow from where the misfits of strangers and of objects begin."""
+    usual, rare = (_strictest(lambda two: two[:, 0] / two[:, 1], 2, share) for share in (PRIOR_SHARE, 0.01))
+    deviate, objects = NormalDist().inv_cdf, []
+    for name in FACES:
+        people = enrolled(splits()[name][0])
+        views = crops(people, resized(sets()["COIL-20"].X[::9], *people.size))
+        objects.append(people.recognize(views, 1, None, ALL_CORES)["misfits"].min())
+    return {
+        "prior_ratio": round(usual, 2),
+        "prior_spread": round(float(np.log(usual / rare)) / (deviate(PRIOR_SHARE) - deviate(0.01)), 2),
+        "lone_misfit": round(_strictest(lambda one: one[:, 0], 1, PRIOR_SHARE) / usual, 2),
+        "most_misfit": int(100 * min(objects)) / 100,
+    }
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A gallery of a few labels, and all the queries of its set."""
+    """A gallery, and what was measured of those who came to it.
 
-    size: int
-    probes: tuple[Array, Array]
-    """The two least misfits of the gallery's images that may play strangers."""
-    queries: tuple[Array, Array]
+    Its own images play strangers with the stand-ins of the core's defaults, which is exact once those are the best.
+    """
+
+    people: _core.Recognizer
+    measurements: str
     is_member: Array
     is_right: Array
 
-
-@dataclass(frozen=True)
-class Rule:
-    """The calibration of src/recognize/recognizer/calibration.rs at `PRIOR_SHARE`, with the Rust constants' names.
-
-    A missing runner-up is taken at its ceiling, `lone_misfit`, which lets in the most strangers. `MOST_MISFIT` and
-    `DOUBTFUL` are left out.
-    """
-
-    prior_misfit: float = 0.47
-    prior_ratio: float = 0.83
-    prior_spread: float = 0.09
-    lone_misfit: float = 0.51
-    misfit_trust: float = 200
-    ratio_trust: float = 8
-
-    def ratios(self, first: Array, second: Array) -> Array:
-        return np.asarray(first / np.where(np.isinf(second), self.lone_misfit, second))
-
-    def known(self, trial: Trial) -> Array:
-        misfit, ratio, others, first = self.prior_misfit, self.prior_ratio, trial.size - 1, trial.probes[0]
-        if others and len(first):
-            admitted = int(PRIOR_SHARE * len(first))
-            misfit += others / (others + self.misfit_trust) * max(np.sort(first)[admitted] - misfit, 0)
-            seen = np.sort(np.where(first < misfit, np.minimum(self.ratios(*trial.probes), 1), 1))[admitted]
-            ratio = min(seen, ratio + (others - 1) / (others - 1 + self.ratio_trust) * (seen - ratio))
-        return (trial.queries[0] < misfit) & (self.ratios(*trial.queries) < ratio)
-
-    def rates(self, trials: list[Trial]) -> Array:
+    def rates(self, rules: Values) -> tuple[float, float]:
         """The percentages of strangers known, and of members named and known."""
-        known = [(self.known(trial), trial) for trial in trials]
-        shares = [(yes[~each.is_member].mean(), (yes & each.is_right)[each.is_member].mean()) for yes, each in known]
-        return np.asarray(100 * np.mean(shares, 0))
+        known = np.array(tuned(self.people, rules=rules).admits(self.measurements))
+        return 100 * known[~self.is_member].mean(), 100 * (known & self.is_right)[self.is_member].mean()
 
 
-@cache
-def _query_misfits(name: str) -> Array:
-    return measured(name)[0].misfits(splits()[name][1].X)
-
-
-def _trials(name: str, size: int, count: int) -> Iterator[Trial]:
-    """Random galleries of `size` labels. They are cut from one table, since a subspace depends on no other label."""
-    probes, truth, rng = measured(name)[1], splits()[name][1].y, np.random.default_rng(size)
-    for _ in range(count):
-        labels = rng.permutation(probes.others.shape[1])[:size]
-        enrolled, misfits = np.isin(probes.labels, labels), _query_misfits(name)[:, labels]
-        others = probes.others[enrolled][:, labels]
-        # Nobody is a stranger between two labels of which one fits an image of the other better than that does.
-        pairs = 2 ** probes.labels[enrolled] + 2 ** labels[others.argmin(1)]
-        is_fair = ~np.isin(pairs, pairs[probes.own[enrolled] > others.min(1)])
-        is_member, is_right = np.isin(truth, labels), labels[misfits.argmin(1)] == truth
-        yield Trial(size, two_least(others[is_fair]), two_least(misfits), is_member, is_right)
-
-
-def _strictest(measure: Callable[[Array, Array], Array], size: int, share: float) -> float:
-    """The limit on a measure of the two least misfits that lets in at most `share` of each face set's strangers."""
-    values = ([measure(*trial.queries)[~trial.is_member] for trial in _trials(name, size, 200)] for name in FACES)
-    return min(float(np.quantile(np.concatenate(each), share)) for each in values)
-
-
-def search_priors() -> dict[str, float]:
-    """Three constants are quantiles. The others know the most members while each set's strangers stay near 5%."""
-    ratio, deviate = _strictest(np.divide, 2, PRIOR_SHARE), NormalDist().inv_cdf
-    spread = np.log(ratio / _strictest(np.divide, 2, 0.01)) / (deviate(PRIOR_SHARE) - deviate(0.01))
-    lone = _strictest(np.minimum, 1, PRIOR_SHARE) / ratio
-    start = Rule(prior_ratio=round(ratio, 2), prior_spread=round(float(spread), 2), lone_misfit=round(lone, 2))
-
-    weights = dict.fromkeys(FACES, 1.0) | {"COIL-20": 0.2, "AR, one image": 0.3, "COIL-20, six views": 0.1}
-    most_strangers = {
-        (name, size): 6 if size <= 2 else 5 for name in weights for size in (1, 2, 5, 8 if "COIL-20" in name else 15)
-    }
-    unlike_gallery = {"AR scarves": 0.2, "Yale extreme": 0.2}
-    weights |= unlike_gallery
-    trials = {case: list(_trials(*case, 100)) for case in [*most_strangers, *product(unlike_gallery, (2, 15))]}
-
-    @cache
-    def merit(rule: Rule) -> float:
-        rates = {case: rule.rates(each) for case, each in trials.items()}
-        excess = sum(max(rates[case][0] - most, 0) for case, most in most_strangers.items())
-        return float(sum(weights[name] * members for (name, _), (_, members) in rates.items()) - 10 * excess)
-
-    grid = product([0.46, 0.47, 0.48, 0.49], [50, 200], [2, 4, 8])
-    rules = [replace(start, prior_misfit=misfit, misfit_trust=one, ratio_trust=other) for misfit, one, other in grid]
-    rules.sort(key=merit, reverse=True)
-    table("The best priors", "PRIOR_MISFIT", "MISFIT_TRUST", "RATIO_TRUST", "merit")
-    for rule in rules[:5]:
-        row(rule.prior_misfit, rule.misfit_trust, rule.ratio_trust, f"{merit(rule):.1f}")
-    return asdict(rules[0])
-
-
-def show_objects() -> None:
-    table("MOST_MISFIT lies below the misfits of objects in galleries of faces", "gallery", "least misfit")
-    for name in FACES:
-        height, width = splits()[name][0].X.shape[1:]
-        objects = resized(sets()["COIL-20"].X[::9], height, width)
-        row(name, f"{measured(name)[0].misfits(objects).min():.2f}")
-
-
-def show_stand_ins() -> None:
-    """Galleries of one label, from cameras and crops that lower everyone's misfit."""
-    rule, multiples = Rule(), [(1.08, 1.2), (1.08, 1.4), (1.08, 0), (1.02, 1.2)]
-    title = "LONE_PER_MIRRORED and LONE_PER_OWN: % of strangers / members known by one label"
-    table(title, "set", "camera", "LONE_MISFIT alone", *(f"{one} and {other}" for one, other in multiples))
-    for name, camera, (images, queries) in _lone_trials():
-        gallery = Gallery(images)
-        misfits, mirrored = gallery.misfits(queries.X), gallery.misfits(queries.X[:, :, ::-1])
-        own, labels = np.nan_to_num(gallery.own()), np.unique(images.y)
-        usual, is_member = (
-            np.array([np.median(own[images.y == label]) for label in labels]),
-            labels == queries.y[:, None],
+def _trials(split: Split, size: int, count: int) -> Iterator[Trial]:
+    (gallery, queries), rng = split, np.random.default_rng(size)
+    everyone = np.intersect1d(gallery.y, queries.y)
+    for number in range(count):
+        # Everyone takes a turn.
+        if (turn := number % (len(everyone) // size)) == 0:
+            everyone = rng.permutation(everyone)
+        labels = everyone[turn * size :][:size]
+        members, strangers = (rng.permutation(np.flatnonzero(np.isin(queries.y, labels) == each)) for each in (1, 0))
+        people, asked = (
+            enrolled(gallery[np.isin(gallery.y, labels)]),
+            queries[[*members[:_MEMBERS], *strangers[:_STRANGERS]]],
         )
-        stand_ins = [np.inf, *(np.maximum(one * mirrored, other * usual) for one, other in multiples)]
-        known = (misfits < rule.prior_ratio * np.minimum(stand_in, rule.lone_misfit) for stand_in in stand_ins)
-        row(name, camera, *(f"{100 * yes[~is_member].mean():.1f} / {100 * yes[is_member].mean():.0f}" for yes in known))
+        mirroring = tuned(people, rules={"few_labels": max(CHOICES["few_labels"])})
+        found = mirroring.measurements(crops(people, asked.X), ALL_CORES)
+        yield Trial(people, found["measurements"], np.isin(asked.y, labels), found["labels"] == asked.y)
 
 
-def _lone_trials() -> Iterator[tuple[str, str, Split]]:
-    """Up to 12 labels of each set, and 130 queries or more."""
-    rng = np.random.default_rng(0)
+def _populations() -> Iterator[tuple[str, float, Split, dict[int, int]]]:
+    """Each one's name, weight and images, and how many galleries of each size it gives."""
+    weights = dict.fromkeys(FACES, 1.0) | {"AR, one image": 0.3, "COIL-20": 0.3}
+    for name, weight in weights.items():
+        yield name, weight, splits()[name], _GALLERIES
+    yield "Caltech", 1, detected_faces(), _GALLERIES
+    for name in ("AR scarves", "Yale extreme"):
+        yield name, 0.2, splits()[name], {2: 6, 15: 2}
+
+    # These lower everyone's misfit.
+    rng, few = np.random.default_rng(0), {1: 8, 3: 4}
     cameras: dict[str, Callable[[Array], Array]] = {
-        "same": lambda images: images,
         "noisy": lambda images: images + rng.normal(0, 5, images.shape),
         "blurred": lambda images: gaussian_filter(images.astype(np.float32), (0, 1.2, 1.2)),
         "framed": lambda images: np.pad(images, ((0, 0), (14, 14), (10, 10)), constant_values=220),
     }
-    few, asked = (Images(images.X + 20.0, images.y) for images in pebbles(8))
-    chosen = {name: splits()[name] for name in (*FACES, "AR, one image", "COIL-20")}
-    chosen |= {"pebbles": pebbles(14), "pebbles on grey, eight images": (few, asked)}
-    for name, (gallery, queries) in chosen.items():
-        gallery, queries = gallery[gallery.y < 12], queries[:: max(1, len(queries.y) // 130)]
-        for camera in {"COIL-20": ["same"], "pebbles": ["same", "noisy"]}.get(name, list(cameras)):
-            change = cameras[camera]
-            yield name, camera, (Images(change(gallery.X), gallery.y), Images(change(queries.X), queries.y))
+    for name, (camera, change) in product(FACES, cameras.items()):
+        gallery, queries = (Images(change(each.X), each.y) for each in splits()[name])
+        yield f"{name}, {camera}", 0.3, (gallery, queries), few
+    yield "pebbles", 0.3, pebbles(14), few
+    for count, noise in product((1, 3, 10), (1, 4)):
+        parts = photographed(SHAPES, count, rng, noise=noise), photographed(SHAPES, 8, rng, noise=noise)
+        yield f"symmetric parts, {count} each, noise {noise}", 0.3, parts, few
+
+
+@cache
+def _cases() -> dict[tuple[str, int], tuple[float, list[Trial]]]:
+    """By population and number of labels: the weight, and the galleries."""
+    return {
+        (name, size): (weight, list(_trials(split, size, count)))
+        for name, weight, split, sizes in _populations()
+        for size, count in sizes.items()
+        if size < len(np.intersect1d(split[0].y, split[1].y))
+    }
+
+
+def _rates(rules: Values) -> dict[tuple[str, int], Array]:
+    return {case: np.mean([trial.rates(rules) for trial in trials], 0) for case, (_, trials) in _cases().items()}
+
+
+def _loss(rules: Values) -> float:
+    return sum(
+        _cases()[case][0]
+        * (100 - members + STRANGER_COST * strangers + EXCESS_COST * max(strangers - 100 * PRIOR_SHARE, 0))
+        for case, (strangers, members) in _rates(rules).items()
+    )
+
+
+def search_limits() -> Values:
+    found = quantiles()
+    found |= search("Who is known", defaults("rules") | found, CHOICES, _loss, 10)
+    table("Known by those rules", "set", "labels: % of strangers / of members")
+    rates = _rates(found)
+    for name in dict.fromkeys(name for name, _ in rates):
+        row(
+            name,
+            ", ".join(f"{case[1]}: {each[0]:.1f} / {each[1]:.0f}" for case, each in rates.items() if case[0] == name),
+        )
+    return found

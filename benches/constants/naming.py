@@ -1,8 +1,7 @@
 """The searches for the constants that decide which label an image is given."""
 
 from collections import defaultdict
-from dataclasses import asdict, replace
-from functools import cache
+from dataclasses import asdict
 from itertools import product
 from typing import Any
 
@@ -14,7 +13,8 @@ from scipy.ndimage import gaussian_filter  # type: ignore[import-untyped]
 from ..measure import row, table
 from ..workloads import Array, Images
 from .description import BATCH, CURRENT, Description, Outline, as_queries, crop, flat
-from .even_half import Gallery, Split, cropped, positions, sets, splits
+from .even_half import Split, cropped, modelled_index, positions, sets, splits
+from .search import Values, search
 
 START = Description(curve_floor=0.02, slope_weight=6, curve_power=1, line_weight=0.7)
 CHOICES: dict[str, list[Any]] = {
@@ -32,26 +32,18 @@ CHOICES: dict[str, list[Any]] = {
     "motions": [0, 2, 4],
     "rank": [9, 12],
 }
-LEAST_GAIN = 0.3
-"""A smaller fall in the loss is noise."""
+TIE_LIMITS = {"near_tie": 0.93, "outline_misfit": 0.24, "outline_ratio": 0.95}
+"""As src/recognize/recognizer/constants.rs has them."""
 
 
 def search_description() -> dict[str, float]:
     """One pass of a coordinate search, on a smooth count of errors."""
     trials = [(weight, cropped(gallery), cropped(queries)) for weight, (gallery, queries) in _description_trials()]
 
-    @cache
-    def loss(description: Description) -> float:
-        return sum(weight * _errors(description, gallery, queries) for weight, gallery, queries in trials)
+    def loss(values: Values) -> float:
+        return sum(weight * _errors(Description(**values), gallery, queries) for weight, gallery, queries in trials)
 
-    table("The description, one constant after another", "constant", "value: loss")
-    best = START
-    for name, values in CHOICES.items():
-        tried = {value: replace(best, **{name: value}) for value in values}
-        row(name.upper(), ", ".join(f"{value}: {loss(each):.1f}" for value, each in tried.items()))
-        if loss(winner := min(tried.values(), key=loss)) < loss(best) - LEAST_GAIN:
-            best = winner
-    return asdict(best)
+    return search("The description", asdict(START), CHOICES, loss, 0.3)
 
 
 def _description_trials() -> list[tuple[float, Split]]:
@@ -97,7 +89,7 @@ def search_tie_break() -> dict[str, float]:
     merits: dict[tuple[float, ...], float] = defaultdict(float)
     for weight, (gallery, queries) in _tie_trials():
         crops, known = crop(queries.X), cropped(gallery)
-        hits = Gallery(gallery).index.search(CURRENT.queries(crops), k=2, threads=1)
+        hits = modelled_index(gallery).search(CURRENT.queries(crops), k=2, threads=1)
         closeness = hits.distances[:, 0] / hits.distances[:, 1]
         tied = closeness > min(near_ties)
         if not tied.any():

@@ -1,32 +1,32 @@
-"""Sets the constants of src/recognize/describe/ and src/recognize/recognizer/constants.rs.
+"""Sets the recogniser's constants, but for those of alignment: `python -m benches.constants.recognizer [PART ...]`.
 
-It uses only the people at even positions of each set, so that the others can test the result. Each step starts from
-the defaults of `Description`, `Outline` and `Rule`, which are the values in Rust. If a search gives another value,
-change it in both places and run this again.
+It uses only the people at even positions of each set, so that the others can test the result, and drawn parts. If a
+search gives another value than the code has, change that and run this again. The description and the outlines are
+searched on a model, whose defaults are the values in Rust. All else runs the core itself.
 """
 
-from ..measure import row, table
-from . import limits, naming, screening
+import sys
+from dataclasses import asdict
 
-WITHOUT_CONSTANT = {"curve_power", "line_weight", "motions", "grey_weight"}
+from . import colour, detector, limits, naming, screening
+from .description import CURRENT, Outline
+from .search import compare, defaults
 
 
-def main() -> None:
-    found = naming.search_description() | naming.search_tie_break() | limits.search_priors()
-    table(
-        "What the searches give. The tables below are for the constants that are read off by eye", "constant", "value"
-    )
-    for name, value in found.items():
-        row(f"{name.replace('_', ' ')}, in the code" if name in WITHOUT_CONSTANT else name.upper(), f"{value:g}")
-
-    limits.show_stand_ins()
-    limits.show_objects()
+def _description() -> None:
+    compare("the description", naming.search_description(), asdict(CURRENT))
+    compare("breaking a tie", naming.search_tie_break(), asdict(Outline()) | naming.TIE_LIMITS)
     screening.show_blanks()
-    screening.show_copies()
-    screening.show_rightly_filed()
-    screening.show_claims()
-    screening.show_unlike()
 
+
+PARTS = {
+    "description": _description,
+    "limits": lambda: compare("who is known", limits.search_limits(), defaults("rules")),
+    "screening": lambda: compare("screening", screening.search_screening(), defaults("rules")),
+    "colour": colour.main,
+    "detector": detector.main,
+}
 
 if __name__ == "__main__":
-    main()
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

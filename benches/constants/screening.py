@@ -1,19 +1,199 @@
-"""The tables that the limits for setting an image aside are read from."""
+"""The searches for the rules that set an image aside, or that doubt a label. Each runs the core with other numbers."""
 
 import io
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
-from l1query import read_image
+from l1query import _core, read_image
 from PIL import Image
 
 from ..measure import row, table
-from ..workloads import Array, Images, data
-from .description import CURRENT, crop, detail_and_contrast, resized, thumbnails
-from .even_half import Gallery, measured, pebbles, sets, splits, two_least
+from ..workloads import Array, Images, caltech
+from .description import crop, detail_and_contrast, resized
+from .even_half import even, pebbles, positions, sets, splits
+from .parts import SHAPES, Part, paint, photographed
+from .search import ALL_CORES, Values, crops, defaults, enrolled, search, tuned
 
-MISFILED = 1.2
-CLAIMS = [(0.45, 1.15), (0.55, 1.15), (0.55, 1.1), (0.55, 1.05), (0.55, 1.0)]
-"""Limits on the misfit and the gap. The first is `CLAIM`."""
+_T = TypeVar("_T")
+
+LEAST_GAIN = 2
+GRAVER_COST = 5
+"""One in a hundred of the graver kind of `Errors` is as bad as this many of the lesser."""
+
+
+def _limits(*pairs: tuple[float, float]) -> list[Values]:
+    return [{"misfit": misfit, "gap": gap} for misfit, gap in pairs]
+
+
+MISFILING: dict[str, list[Any]] = {
+    "misfiled": [1.1, 1.2, 1.3],
+    "claim": _limits((0.4, 1.15), (0.45, 1.15), (0.5, 1.15), (0.45, 1.08), (0.45, 1.25)),
+    "doubtful": [0.35, 0.4, 0.5],
+    "unlike": [0.5, 0.55, 0.6],
+    "unlike_per_own": [1.15, 1.3, 1.5],
+}
+COPIES: dict[str, list[Any]] = {
+    "copy_misfit": [0.15, 0.2, 0.25, 0.3, 0.35, 0.45],
+    "same_photograph": [0.005, 0.01, 0.02, 0.04],
+    "copied_photograph": [0.01, 0.02, 0.04, 0.08],
+}
+ALIKE: dict[str, list[Any]] = {"alike": [0.16, 0.22, 0.26, 0.3, 0.34, 0.38, 0.42]}
+IMPOSTORS: dict[str, list[Any]] = {
+    "member_per_own": [1, 1.2, 1.4, 1.7, 2, 3],
+    "surely_member": _limits((0.4, 1.3), (0.45, 1.3), (0.5, 1.3), (0.45, 1.2), (0.45, 1.45)),
+}
+REMOVAL: dict[str, list[Any]] = {
+    "perhaps_member": _limits((0.5, 1.05), (0.55, 1.05), (0.6, 1.05), (0.55, 1), (0.55, 1.15)),
+}
+
+
+Errors = tuple[float, float]
+"""The shares of a lesser and of a graver error: mostly of what was missed, and of what was wrongly accused."""
+Spoiled = tuple[Images, Array]
+"""Images as they are filed, and which of them should be set aside."""
+
+
+def _misfiling_errors(spoiled: Spoiled, rules: Values) -> list[Errors]:
+    (images, is_harmful), notes = spoiled, enrolled(spoiled[0], rules=rules).report()["set_aside"]
+    is_named = np.isin(range(len(images.y)), [int(note["name"]) for note in notes])
+    return [(1 - is_named[is_harmful].mean(), is_named[~is_harmful].mean())]
+
+
+def _copy_errors(trial: tuple[Images, Array], rules: Values) -> list[Errors]:
+    """Either of two copies may go."""
+    (images, originals), notes = trial, enrolled(trial[0], rules=rules).report()["set_aside"]
+    pairs = [originals[[int(note["name"]), int(note["twin"])]] for note in notes if note["reason"] == "duplicate"]
+    right, distinct = sum(one == other for one, other in pairs), len(np.unique(originals))
+    return [(1 - right / (len(images.y) - distinct), (len(pairs) - right) / distinct)]
+
+
+def _misfilings() -> Iterator[Spoiled]:
+    """One image in twelve is under a wrong label, and one label in three has an empty corner of a Caltech photograph."""
+    corners = np.array([read_image(path)[:112, :92] for path in even(caltech()[0]).X[::3]])
+    galleries = [splits()[name][0] for name in ("AR sittings", "ORL", "COIL-20, six views")]
+    galleries += [splits()["Yale"][0][::4], pebbles(4)[0], pebbles(8)[0]]
+    rng = np.random.default_rng(0)
+    for gallery in 2 * galleries:
+        labels, filed = np.unique(gallery.y), gallery.y.copy()
+        for at in rng.permutation(len(filed))[: len(filed) // 12]:
+            filed[at] = rng.choice(labels[labels != filed[at]])
+        scenes = resized(rng.choice(corners, len(labels[::3]), False), *gallery.X.shape[1:])
+        images = Images(np.concatenate([gallery.X, scenes]), np.append(filed, labels[::3]))
+        yield images, np.append(filed != gallery.y, np.ones(len(scenes), bool))
+
+
+def _copies() -> Iterator[tuple[Images, Array]]:
+    """Some images come again as JPEG files, under their label or another. Parts in a jig are close, yet no copies.
+
+    Each gallery comes with the place of every image's original.
+    """
+    rng = np.random.default_rng(1)
+    galleries = [splits()[name][0][:60] for name in ("AR sittings", "ORL", "Yale", "COIL-20")]
+    pinned = [Part(6, pin=degrees) for degrees in (None, 20, 140, 260)]
+    galleries += [
+        photographed(pinned, 6, rng, noise=noise, play=play) for noise, play in product((2, 5), (0.002, 0.01))
+    ]
+    for gallery in galleries:
+        chosen = rng.permutation(len(gallery.y))[: len(gallery.y) // 4]
+        labels = np.where(np.arange(len(chosen)) % 2, gallery.y[chosen], rng.choice(gallery.y, len(chosen)))
+        X = gallery.X if gallery.X.dtype == np.uint8 else np.round(255 * gallery.X).astype(np.uint8)
+        again = [_jpeg(X[at], rng.choice([75, 85, 95])) for at in chosen]
+        yield Images(np.concatenate([X, again]), np.append(gallery.y, labels)), np.append(range(len(X)), chosen)
+
+
+def _jpeg(image: Array, quality: int) -> Array:
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=int(quality))
+    return np.asarray(Image.open(file))
+
+
+def _twins() -> Iterator[tuple[_core.Recognizer, int]]:
+    """Galleries with the number of their first labels that have two twins, which are 1000 and 2000 on."""
+    rng = np.random.default_rng(2)
+    for count, noise in product((1, 3), (1, 2, 4)):
+        # In grey, which is how parts of several colours come to be twins.
+        painted = [replace(part, colour=paint(hue, 0.4)) for hue in (60, 150) for part in SHAPES[:3]]
+        parts, labels = photographed(SHAPES + painted, count, rng, noise=noise), [*range(len(SHAPES))]
+        yield enrolled(Images(parts.X, np.array([*labels, 1000, 1001, 1002, 2000, 2001, 2002])[parts.y])), 3
+    for name, count in product(("AR", "ORL", "COIL-20"), (1, 3)):
+        images = sets()[name][positions(sets()[name]) < count]
+        yield enrolled(images), 0
+    for count in (1, 3):
+        yield enrolled(pebbles(count)[0]), 0
+
+
+def _twin_errors(trial: tuple[_core.Recognizer, int], rules: Values) -> list[Errors]:
+    (people, twins), pairs = trial, tuned(trial[0], rules=rules).report()["confused"]
+    linked = {label for pair in pairs if (pair[1] - pair[0]) % 1000 == 0 for label in pair}
+    wrong = sum((other - one) % 1000 != 0 for one, other in pairs)
+    return [(1 - len(linked) / (3 * twins) if twins else 0, wrong / len(people.gallery.catalog))]
+
+
+def _impostors() -> Iterator[tuple[_core.Recognizer, Array, Array]]:
+    """Galleries, each with images of its label 0 and of strangers, who for the parts are much like that label."""
+    rng = np.random.default_rng(3)
+    for name, size, first in product(("AR sittings", "ORL", "Yale"), (1, 6), (0, 6)):
+        gallery, queries = (Images(each.X, each.y - first) for each in splits()[name])
+        people = enrolled(gallery[np.isin(gallery.y, range(size))][:: 3 if name == "Yale" else 1])
+        own, others = (rng.permutation(queries.X[chosen]) for chosen in (queries.y == 0, queries.y >= size))
+        yield people, own[:8], others[:32]
+    for (part, near), noise in product(
+        [(Part(40), Part(9)), (Part(6), Part(6, 0.4)), (Part(4), Part(4, pin=30))], (1, 3)
+    ):
+        people = enrolled(photographed([part, SHAPES[0]], 8, rng, noise=noise))
+        yield people, photographed([part], 8, rng, noise=noise).X, photographed([near], 16, rng, noise=noise).X
+
+
+def _calibrated(people: _core.Recognizer, strangers: list[Array]) -> _core.Recognizer:
+    # It is an error to lose them all, so there is also a pattern that fits nobody.
+    given = crops(people, [*strangers, np.indices(people.size).sum(0) // 8 % 2])
+    calibrated: _core.Recognizer = people.calibrate(0.05, given, ALL_CORES)["recognizer"]
+    return calibrated
+
+
+def _impostor_errors(trial: tuple[_core.Recognizer, Array, Array], rules: Values) -> list[Errors]:
+    """The shares of members refused and of strangers let in, once one image of the member was given as a stranger's."""
+    people, own, others = tuned(trial[0], rules=rules), *trial[1:]
+    calibrated = _calibrated(people, [own[0], *others[::2]])
+    members, strangers = (
+        calibrated.recognize(crops(people, each), 1, None, ALL_CORES)["known"] for each in (own[1:], others[1::2])
+    )
+    return [(1 - members.mean(), strangers.mean())]
+
+
+def _removal_errors(trial: tuple[_core.Recognizer, Array, Array], rules: Values) -> list[Errors]:
+    """The shares of the strangers that go when a member is removed, and of that member's images among them that stay."""
+    people, own, others = tuned(trial[0], rules=rules), *trial[1:]
+    before = [_calibrated(people, list(images)) for images in (others[:12], own)]
+    had, left = (
+        [each.report()["strangers"] for each in both]
+        for both in (before, [each.remove([0], ALL_CORES) for each in before])
+    )
+    return [((had[0] - left[0]) / had[0], max(left[1] - 1, 0) / len(own))]
+
+
+def _searched(
+    title: str, choices: dict[str, list[Any]], trials: Iterable[_T], errors: Callable[[_T, Values], list[Errors]]
+) -> Values:
+    listed = list(trials)
+
+    def loss(rules: Values) -> float:
+        shares = [each for trial in listed for each in errors(trial, rules)]
+        return float(100 * np.mean(shares, 0) @ [1, GRAVER_COST])
+
+    return search(title, defaults("rules"), choices, loss, LEAST_GAIN)
+
+
+def search_screening() -> Values:
+    return (
+        _searched("Misfiled images and empty scenes", MISFILING, _misfilings(), _misfiling_errors)
+        | _searched("Copies", COPIES, _copies(), _copy_errors)
+        | _searched("Labels that are alike", ALIKE, _twins(), _twin_errors)
+        | _searched("Members among the strangers", IMPOSTORS, _impostors(), _impostor_errors)
+        | _searched("Strangers that go with a member", REMOVAL, _impostors(), _removal_errors)
+    )
 
 
 def show_blanks() -> None:
@@ -27,92 +207,3 @@ def _blanks() -> dict[str, Array]:
     level, slope, noise = (rng.uniform(*limits, (20, 1, 1)) for limits in ((40, 200), (-30, 30), (0, 3)))
     shaded = level + slope * np.linspace(-1, 1, 42) + noise * rng.normal(size=shape)
     return {"walls": rng.normal(150, 2, shape), "shaded walls": shaded.round(), "noise": rng.uniform(0, 255, shape)}
-
-
-def show_copies() -> None:
-    title = "SAME_PHOTOGRAPH and COPIED_PHOTOGRAPH: distances between thumbnails"
-    table(title, "set", "to a JPEG of quality 75, 99% point", "least within a label", "least between labels")
-    for name, images in sets().items():
-        small = thumbnails(crop(images.X))
-        moved = np.linalg.norm(thumbnails(crop(_jpeg(images.X, 75))) - small, axis=1)
-        apart, is_mate = np.sqrt(np.maximum(2 - 2 * small @ small.T, 0)), images.y == images.y[:, None]
-        # The sets hold a few exact copies.
-        cells = np.quantile(moved, 0.99), apart[is_mate & (apart > 1e-4)].min(), apart[~is_mate].min()
-        row(name, *(f"{cell:.3f}" for cell in cells))
-
-    qualities = 90, 75, 50
-    title = "COPY_MISFIT: how far a JPEG's description moves, median / 90% point / most"
-    table(title, "set", *(f"quality {quality}" for quality in qualities))
-    for name, images in sets().items():
-        sample = images.X[::9]
-        original = CURRENT.queries(crop(sample))
-        moves = (np.abs(CURRENT.queries(crop(_jpeg(sample, quality))) - original).sum(1) for quality in qualities)
-        row(name, *(" / ".join(f"{point:.2f}" for point in np.quantile(each, [0.5, 0.9, 1])) for each in moves))
-
-
-def _jpeg(images: Array, quality: int) -> Array:
-    copies = []
-    for image in np.round(images * (255 if images.max() <= 1 else 1)).astype(np.uint8):
-        file = io.BytesIO()
-        Image.fromarray(image).save(file, "JPEG", quality=quality)
-        copies.append(np.asarray(Image.open(file)))
-    return np.array(copies)
-
-
-def show_rightly_filed() -> None:
-    title = "MISFILED: the most that a rightly filed image's misfit is over another label's"
-    table(title, "gallery", "where that is below 0.55", "where that would clearly know it, by CLAIM")
-    for name in ("Yale", "AR sittings", "ORL", "COIL-20", "COIL-20, six views"):
-        probes = measured(name)[1]
-        first, second = two_least(probes.others)
-        ratios = ((probes.own / first)[_admits(claim, first, second)] for claim in (CLAIMS[-1], CLAIMS[0]))
-        row(name, *(f"{each.max():.3f}" if len(each) else "none" for each in ratios))
-
-
-def show_claims() -> None:
-    """One image in twelve is moved to a wrong label, with two seeds. Suspects get no second hearing."""
-    title = "CLAIM, as misfit and gap: misfiled images caught / others accused. The last column is for DOUBTFUL"
-    table(title, "gallery", "misfiled", *(f"{misfit} and {gap}" for misfit, gap in CLAIMS), "their least misfit")
-    galleries = {name: splits()[name][0] for name in ("AR sittings", "ORL", "COIL-20, six views")}
-    galleries["Yale, eight images"] = splits()["Yale"][0][::4]
-    galleries |= {"pebbles, four images": pebbles(4)[0], "pebbles, eight images": pebbles(8)[0]}
-    for name, images in galleries.items():
-        counts, misfits = np.zeros((len(CLAIMS), 2), int), []
-        for seed in range(2):
-            filed = _misfiled(images.y, np.random.default_rng(seed))
-            probes, is_wrong = Gallery(Images(images.X, filed)).probes(aligned=False), filed != images.y
-            first, second = two_least(probes.others)
-            # A rival that holds a misfiled image of the same person has cause, and a second hearing would undo that.
-            has_cause = ((filed == probes.others.argmin(1)[:, None]) & (images.y == images.y[:, None])).any(1)
-            for count, claim in zip(counts, CLAIMS, strict=True):
-                is_accused = (probes.own > MISFILED * first) & _admits(claim, first, second)
-                count += (is_accused & is_wrong).sum(), (is_accused & ~is_wrong & ~has_cause).sum()
-            misfits += probes.own[is_wrong].tolist()
-        row(name, len(misfits), *(f"{caught} / {others}" for caught, others in counts), f"{np.nanmin(misfits):.2f}")
-
-
-def show_unlike() -> None:
-    """An empty scene is the corner of a Caltech photograph."""
-    limits, rng = [(0.55, 1.5), (0.6, 1.5), (0.6, 1.75), (0.65, 1.5)], np.random.default_rng(0)
-    title = "UNLIKE and UNLIKE_PER_OWN: empty scenes caught / rightly filed images accused"
-    table(title, "gallery", "images a label", *(f"{least} and {times}" for least, times in limits))
-    corners = np.array([read_image(path)[:112, :92] for path in sorted((data() / "caltech").glob("*/*.jpg"))[::7]])
-    for name, count in [("AR sittings", 4), ("AR sittings", 7), ("ORL", 5), ("Yale", 8), ("COIL-20", 12)]:
-        images, owns = splits()[name][0], []
-        for label in np.unique(images.y):
-            scene = resized(rng.choice(corners, 1), *images.X.shape[1:])
-            album = np.concatenate([rng.permutation(images.X[images.y == label])[:count], scene])
-            owns.append(Gallery(Images(album, np.zeros(len(album), int))).own())
-        accused = (np.array(owns) > np.maximum(least, times * np.median(owns, 1)[:, None]) for least, times in limits)
-        row(name, count, *(f"{each[:, -1].mean():.0%} / {each[:, :-1].mean():.1%}" for each in accused))
-
-
-def _admits(claim: tuple[float, float], first: Array, second: Array) -> Array:
-    return (first < claim[0]) & (second >= claim[1] * first)
-
-
-def _misfiled(truth: Array, rng: np.random.Generator) -> Array:
-    labels, filed = np.unique(truth), truth.copy()
-    for at in rng.permutation(len(truth))[: len(truth) // 12]:
-        filed[at] = rng.choice(labels[labels != truth[at]])
-    return filed
