@@ -175,6 +175,15 @@ def test_neither_colour_nor_shape_makes_up_for_the_other(rng):
     assert not parts.recognize(np.concatenate(others)).known.any()
 
 
+def test_a_part_that_is_as_bright_as_its_ground_is_not_blank_in_colour(rng):
+    blue, ground = (47, 47, 250), (70, 70, 70)
+    part = Recognizer.from_images(drawn(rng, 5, 5, blue), "plate", color=True)
+    assert right(part, drawn(rng, 10, 5, blue), "plate") >= 0.8
+    assert not part.recognize(drawn(rng, 5, 3, blue)).known.any()
+    walls = [*drawn(rng, 2, 5, ground), *rng.normal(blue, 2, (2, 96, 96, 3))]
+    assert part.recognize(walls).misfits.tolist() == [1] * 4
+
+
 def test_labels_of_one_image_each_that_are_alike_are_reported(rng):
     with pytest.warns(ConfusionWarning, match="look alike.*color=True.*--find faces"):
         Recognizer.from_images(lit(np.repeat(patterns_of("objects", 1), 3, axis=0), 1, rng)[0], [0, 1, 2])

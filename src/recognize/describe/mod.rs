@@ -272,8 +272,16 @@ impl Describer {
         [self.outline_places.grid.size.area(), CHANNELS + 1]
     }
 
-    /// Whether the image shows nothing. The description of noise is so even that any subspace fits it well.
+    /// Whether the image shows nothing. A coloured part can be as bright as its ground, so each plane has a say.
     pub fn is_blank(&self, view: &View) -> bool {
+        let planes = &view.frame.planes;
+        let alone = |plane: &Plane| self.view(&Frame { planes: vec![plane.clone(); planes.len()] }, Pose::UNMOVED);
+        self.is_blank_in_grey(view)
+            && (planes.len() == 1 || planes.iter().all(|plane| self.is_blank_in_grey(&alone(plane))))
+    }
+
+    /// The description of noise is so even that any subspace fits it well.
+    fn is_blank_in_grey(&self, view: &View) -> bool {
         let (window, fine) = (self.framing.window(), self.describe(view, Grain::Fine, view.pose));
         let parts = self.parts_of(Grain::Fine, &fine.values.data);
         let (detail, norm) = parts
