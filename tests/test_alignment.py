@@ -1,5 +1,7 @@
 """Misaligned queries and galleries, colour, and defects."""
 
+import pickle
+
 import numpy as np
 import pytest
 from l1query import ConfusionWarning, Recognizer
@@ -182,6 +184,14 @@ def test_a_part_that_is_as_bright_as_its_ground_is_not_blank_in_colour(rng):
     assert not part.recognize(drawn(rng, 5, 3, blue)).known.any()
     walls = [*drawn(rng, 2, 5, ground), *rng.normal(blue, 2, (2, 96, 96, 3))]
     assert part.recognize(walls).misfits.tolist() == [1] * 4
+
+
+def test_a_grown_gallery_answers_as_its_file_does(rng):
+    parts = Recognizer.from_images(drawn(rng, 3, 40), "washer")
+    parts.add(drawn(rng, 3, 7), "nut")
+    parts.add(drawn(rng, 3, 3), "wedge")
+    queries = np.concatenate([drawn(rng, 5, sides) for sides in (40, 7, 3, 9)])
+    assert pickle.loads(pickle.dumps(parts)).recognize(queries).gaps.tolist() == parts.recognize(queries).gaps.tolist()
 
 
 def test_labels_of_one_image_each_that_are_alike_are_reported(rng):

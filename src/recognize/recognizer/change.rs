@@ -1,7 +1,7 @@
 //! Adding, removing, renaming and recalibrating. Each gives a new recogniser, and an error leaves nothing changed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::member::{COST, Member, Rival, WEIGHT};
 use super::probes::Moved;
@@ -150,6 +150,7 @@ impl Recognizer {
         self.gallery = Arc::new(self.gallery.with_only(subspaces));
         self.guides = self.members.values().map(|member| member.guides.clone()).collect();
         (self.shared, self.sieve, self.outlines) = Default::default();
+        self.symmetries = self.members.values().map(|_| OnceLock::new()).collect();
     }
 
     /// The end of every change.

@@ -133,10 +133,7 @@ impl Recognizer {
             });
             let (guides, outlines) =
                 (Guides { templates, gist: gists.blocks[at].clone() }, outlines.blocks[at].clone());
-            kept.insert(
-                labels[at].clone(),
-                Member { photos: photos(facts), subspace, guides, outlines, symmetry: Arc::default() },
-            );
+            kept.insert(labels[at].clone(), Member { photos: photos(facts), subspace, guides, outlines });
         }
         let strangers = photos(strangers);
         let mut people =

@@ -88,7 +88,7 @@ impl Recognizer {
             misfits.sort_by(f64::total_cmp);
             Ok::<_, crate::Error>(misfits[misfits.len() / 2])
         };
-        get_or_make(&member.symmetry, || {
+        get_or_make(&self.symmetries[at], || {
             let mirrored = median(&|frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance))?;
             let misplaced = median(&|frame| {
                 let view = self.describer().view(&frame, MISPLACED.into());

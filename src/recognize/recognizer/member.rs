@@ -1,11 +1,10 @@
 //! One label: its photographs, and the subspaces that are made from them alone.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::constants::*;
-use super::measurements::Symmetry;
 use crate::Result;
 use crate::error::require;
 use crate::index::{Block, Gallery, Label, Subspace};
@@ -122,8 +121,6 @@ pub struct Member {
     pub guides: Guides,
     /// The vectors that span its outlines.
     pub outlines: Arc<Block>,
-    /// Once a gallery of few labels has needed it.
-    pub symmetry: Arc<OnceLock<Symmetry>>,
 }
 
 impl Member {
@@ -167,7 +164,7 @@ impl Member {
 
         let outlines = Arc::new(Block::new(outline_vectors(describer, &photos, &views, job)?.view().to_owned::<f32>()));
         let guides = Guides { templates, gist: gist(&descriptions) };
-        Ok(Self { photos, subspace, guides, outlines, symmetry: Arc::default() })
+        Ok(Self { photos, subspace, guides, outlines })
     }
 
     /// The median misfit of its photographs to each other, or 0 if it has one.

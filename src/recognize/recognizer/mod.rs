@@ -48,6 +48,7 @@ use crate::index::{Gallery, Label, Precision};
 use crate::linalg::padded;
 use crate::runtime::{Job, get_or_make};
 use constants::SHARED_IMAGES;
+use measurements::Symmetry;
 use member::{COST, Guides, Member};
 use sieve::Sieve;
 
@@ -101,6 +102,8 @@ pub struct Recognizer {
     sieve: Arc<OnceLock<Sieve>>,
     /// The subspaces of their outlines, once a near tie has needed them.
     outlines: Arc<OnceLock<Gallery>>,
+    /// That of each, once a stand-in has needed it. It is measured through what they share, so it lasts no longer.
+    symmetries: Arc<[OnceLock<Symmetry>]>,
     limits: Limits,
 }
 
@@ -127,6 +130,7 @@ impl Recognizer {
             shared: Arc::default(),
             sieve: Arc::default(),
             outlines: Arc::default(),
+            symmetries: Arc::default(),
             limits: Limits { misfit: 0.0, gap: f64::INFINITY },
         })
     }
