@@ -3,6 +3,7 @@
 //! A saved recogniser holds subspaces that were made with these numbers, so a change to one is a new version of the
 //! file. `make constants` sets them. Lengths are in pixels of the frame.
 
+use std::array::from_fn;
 use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 
 use serde::{Deserialize, Serialize};
@@ -42,31 +43,51 @@ impl Relief {
         Self { smoothing: Filter::gaussian(size, SMOOTHING, 1), window: Filter::gaussian(size, WINDOW, 1) }
     }
 
-    /// The second derivatives of the logarithm, and the first ones. Each kind is divided by its local size, which is
-    /// what the light changes.
-    pub fn curves_and_slopes(&self, grey: &Plane) -> [Map; 2] {
-        let log = self.smoothing.apply(&grey.map(|[level]| [(level + OFFSET).ln()])).widened(1);
-        let yy = stencil(&log, |[[_, up, _], [_, centre, _], [_, down, _]]| up + down - 2.0 * centre);
-        let xx = stencil(&log, |[_, [left, centre, right], _]| left + right - 2.0 * centre);
-        let xy = stencil(&log, |[[a, _, b], _, [c, _, d]]| (a + d - b - c) / 4.0);
-        let y = stencil(&log, |[[_, up, _], _, [_, down, _]]| (down - up) / 2.0);
-        let x = stencil(&log, |[_, [left, _, right], _]| (right - left) / 2.0);
-
-        let size = grey.size;
+    /// The second derivatives of the logarithm, and the first ones, as a mean over `planes`. Each kind is divided by its
+    /// local size, which is what the light changes.
+    pub fn curves_and_slopes(&self, planes: &[Plane]) -> [Map; 2] {
+        let derivatives = Vec::from_iter(planes.iter().map(|plane| self.derivatives(plane)));
         let factors = |squares: Plane, floor: f32| {
             self.window.apply(&squares).map(|[square]| [(square + floor * floor).sqrt().recip()])
         };
-        let squares =
-            yy.zip(&xx, |[yy], [xx]| [yy * yy + xx * xx]).zip(&xy, |[sum], [xy]| [(sum + 2.0 * xy * xy) / 3.0]);
-        let curve = factors(squares, CURVE_FLOOR);
-        let slope = factors(y.zip(&x, |[y], [x]| [(y * y + x * x) / 2.0]), SLOPE_FLOOR);
+        let squares = derivatives.iter().map(|[yy, xx, xy, ..]| {
+            yy.zip(xx, |[yy], [xx]| [yy * yy + xx * xx]).zip(xy, |[sum], [xy]| [(sum + 2.0 * xy * xy) / 3.0])
+        });
+        let curve = factors(mean(squares), CURVE_FLOOR);
+        let squares = derivatives.iter().map(|[.., y, x]| y.zip(x, |[y], [x]| [(y * y + x * x) / 2.0]));
+        let slope = factors(mean(squares), SLOPE_FLOOR);
+
         let scaled = |plane: &Plane, factors: &Plane| plane.zip(factors, |[value], [factor]| [factor * value]).values;
-        let ([yy, xx, xy], [y, x]) = ([yy, xx, xy].map(|p| scaled(&p, &curve)), [y, x].map(|p| scaled(&p, &slope)));
+        let curves = derivatives.iter().map(|[yy, xx, xy, ..]| {
+            let [yy, xx, xy] = [yy, xx, xy].map(|plane| scaled(plane, &curve));
+            Map::collect(curve.size, yy.iter().zip(&xx).zip(&xy), |((&[yy], &[xx]), &[xy])| by_curve(yy, xx, xy))
+        });
+        let slopes = derivatives.iter().map(|[.., y, x]| {
+            let [y, x] = [y, x].map(|plane| scaled(plane, &slope));
+            Map::collect(slope.size, y.iter().zip(&x), |(&[y], &[x])| by_direction(SLOPE_WEIGHT * y, SLOPE_WEIGHT * x))
+        });
+        [mean(curves), mean(slopes)]
+    }
+
+    /// Those of the logarithm: twice down, twice across, once each way, down, and across.
+    fn derivatives(&self, plane: &Plane) -> [Plane; 5] {
+        let log = self.smoothing.apply(&plane.map(|[level]| [(level + OFFSET).ln()])).widened(1);
         [
-            Map::collect(size, yy.iter().zip(&xx).zip(&xy), |((&[yy], &[xx]), &[xy])| by_curve(yy, xx, xy)),
-            Map::collect(size, y.iter().zip(&x), |(&[y], &[x])| by_direction(SLOPE_WEIGHT * y, SLOPE_WEIGHT * x)),
+            stencil(&log, |[[_, up, _], [_, centre, _], [_, down, _]]| up + down - 2.0 * centre),
+            stencil(&log, |[_, [left, centre, right], _]| left + right - 2.0 * centre),
+            stencil(&log, |[[a, _, b], _, [c, _, d]]| (a + d - b - c) / 4.0),
+            stencil(&log, |[[_, up, _], _, [_, down, _]]| (down - up) / 2.0),
+            stencil(&log, |[_, [left, _, right], _]| (right - left) / 2.0),
         ]
     }
+}
+
+/// Of one or more. One is passed on untouched.
+fn mean<const C: usize>(each: impl Iterator<Item = Channels<C>>) -> Channels<C> {
+    let further = |(_, mean): (usize, Channels<C>), (before, next): (usize, Channels<C>)| {
+        (before, mean.zip(&next, |mean, next| from_fn(|k| mean[k] + (next[k] - mean[k]) / (before + 1) as f32)))
+    };
+    each.enumerate().reduce(further).expect("a frame has a plane").1
 }
 
 /// `value` of the nine levels around each pixel of a plane that is `wide`, by one pixel on each side.
@@ -115,14 +136,43 @@ pub struct Colouring {
     pub floor: f32,
     /// With this weight, a strong hue counts about as much as all the rest.
     pub weight: f32,
-    /// A misfit is that of the shape or of the hues, whichever is worse. The hues count as at least this share of the
-    /// shape, or the noise in a grey object's would decide.
-    pub least_share: f64,
+    /// The shape is read from grey with this share of each plane mixed in, so that an edge between two colours of one
+    /// brightness shows. More brings in the planes' own noise.
+    pub tint: f32,
+    /// The hues are judged where they fit worst, on this share of the window, so that a thin part counts as a wide one
+    /// does. Less is misled by a highlight.
+    pub judged_share: f64,
+    /// They count as at least this strong beside the shape, or the noise in a grey object's would decide.
+    pub least_strength: f64,
 }
 
 impl Default for Colouring {
     fn default() -> Self {
-        Self { floor: 1.0, weight: 45.0, least_share: 0.5 }
+        Self { floor: 1.0, weight: 45.0, tint: 0.4, judged_share: 0.1, least_strength: 0.5 }
+    }
+}
+
+impl Colouring {
+    /// The planes that the shape of `frame` is read from.
+    pub(super) fn shape_planes(self, frame: &Frame) -> Vec<Plane> {
+        let grey = frame.grey();
+        let tinted = |plane: &Plane| grey.zip(plane, |[grey], [level]| [grey + self.tint * (level - grey)]);
+        if frame.planes.len() == 1 { vec![grey] } else { frame.planes.iter().map(tinted).collect() }
+    }
+
+    /// The misfit of the hues, from their `values` and `residuals`, and the ℓ¹ norm of the `shape`.
+    pub(crate) fn misfit(self, values: &[f64], residuals: &[f64], shape: f64) -> f64 {
+        let places = values.len() / CHANNELS;
+        let judged = ((self.judged_share * places as f64) as usize).clamp(1, places);
+        // As if the whole window were like the places where `value` is largest.
+        let peak = |value: &dyn Fn(usize) -> f64| {
+            let size = |place: usize| (0..CHANNELS).map(|k| value(CHANNELS * place + k).abs()).sum::<f64>();
+            let mut sizes = Vec::from_iter((0..places).map(size));
+            sizes.sort_by(|a, b| b.total_cmp(a));
+            sizes[..judged].iter().sum::<f64>() * places as f64 / judged as f64
+        };
+        let strength = peak(&|row| values[row]).max(self.least_strength * shape);
+        peak(&|row| residuals[row]) / strength.max(f64::MIN_POSITIVE)
     }
 }
 

@@ -184,7 +184,7 @@ impl Describer {
 
     pub fn view(&self, frame: &Frame, pose: Pose) -> View {
         let frame = frame.moved(pose);
-        let [curves, slopes] = self.relief.curves_and_slopes(&frame.grey());
+        let [curves, slopes] = self.relief.curves_and_slopes(&self.colouring.shape_planes(&frame));
         View {
             pose,
             fine_curves: self.fine_pool.apply(&curves),

@@ -226,10 +226,10 @@ pub fn misfit(aligner: &Aligner, template: &Template, placed: &Placement, job: &
         // Together, a right colour would make up for a wrong shape, and the reverse.
         let mut sizes = Vec::from_iter(description.values.data.iter().map(|value| f64::from(value.abs())));
         description.hidden_rows().for_each(|rows| sizes[rows].fill(0.0));
-        let (shape, hues): (f64, f64) = (sizes[..first].iter().sum(), sizes[first..].iter().sum());
-        let wrong_hues: f64 = fit.residuals[first..].iter().map(|residual| residual.abs()).sum();
-        let of_hues = wrong_hues / hues.max(aligner.describer.colouring.least_share * shape).max(f64::MIN_POSITIVE);
-        misfit = of_hues.max((fit.objective - wrong_hues) / shape.max(f64::MIN_POSITIVE));
+        let (shape, wrong_hues) = (sizes[..first].iter().sum::<f64>(), &fit.residuals[first..description.values.rows]);
+        let wrong_shape = fit.objective - wrong_hues.iter().map(|residual| residual.abs()).sum::<f64>();
+        let of_hues = aligner.describer.colouring.misfit(&sizes[first..description.values.rows], wrong_hues, shape);
+        misfit = of_hues.max(wrong_shape / shape.max(f64::MIN_POSITIVE));
     }
     Ok((misfit + f64::from(aligner.cost(description))).min(1.0))
 }
