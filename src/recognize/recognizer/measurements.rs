@@ -1,4 +1,4 @@
-//! What is measured of an image to decide on it, and what stands in for its runner-up where labels are few.
+//! What is measured of an image to decide on it, and what stands in for its runner-up where labels are few or far.
 //!
 //! A constant will not do for that: noise and a plain background lower everyone's misfit. They lower that of the image's
 //! mirror image as much, which otherwise fits about as well as another person. A symmetric object is its own mirror
@@ -32,20 +32,29 @@ pub struct Measurements {
     labels: usize,
     winner: f64,
     runner_up: Option<f64>,
-    /// If they are few: the misfit of its mirror image to the winner, and how symmetric that label is.
+    /// If a stand-in is needed: the misfit of its mirror image to the winner, and how symmetric that label is.
     mirror: Option<(f64, Symmetry)>,
 }
 
 impl Measurements {
-    /// The most that the runner-up's misfit counts as, if the labels are few.
+    fn needs_stand_in(&self, rules: &Rules) -> bool {
+        // Where the winner fits that badly too, it would only take time.
+        let is_alone = self.winner < rules.lone_misfit && self.runner_up.is_some_and(|next| next > rules.far_runner_up);
+        self.labels <= rules.few_labels || is_alone
+    }
+
+    /// The most that the runner-up's misfit counts as, if the labels are few or unlike each other.
     pub(super) fn stand_in(&self, rules: &Rules) -> Option<f64> {
-        let (image, Symmetry { own, mirrored, misplaced }) = self.mirror.filter(|_| self.labels <= rules.few_labels)?;
+        let (image, Symmetry { own, mirrored, misplaced }) = self.mirror.filter(|_| self.needs_stand_in(rules))?;
         let mut lone = (rules.lone_per_mirrored * image).max(rules.lone_per_own * own);
         if mirrored < rules.symmetric_misfit.max(rules.symmetric_per_own * own) {
             let floor = (rules.lone_per_symmetric * mirrored).max(rules.lone_if_symmetric);
             lone = lone.max(floor.min(rules.lone_per_misplaced * misplaced));
         }
-        Some(lone.min(rules.lone_misfit) * (1.0 + rules.stand_in_growth * self.labels.saturating_sub(2) as f64))
+        Some(
+            lone.min(rules.lone_misfit)
+                * (1.0 + rules.stand_in_growth * self.labels.min(rules.few_labels).saturating_sub(2) as f64),
+        )
     }
 
     pub(super) fn misfits(&self, rules: &Rules) -> Misfits {
@@ -62,21 +71,15 @@ impl Recognizer {
 
     /// Those of the image of `list`, whose best `matches` these are.
     pub(super) fn measurements(&self, list: &Shortlist, matches: &[Match], job: &Job) -> Result<Measurements> {
-        let (labels, winner) = (list.among.len(), matches[0].hit);
-        let mirror = if labels <= self.rules.few_labels {
-            let mirrored = self.describer().view(&list.unmoved().frame.mirrored(), Pose::UNMOVED);
-            let only = [winner.at];
-            let list = self.shortlist_at(mirrored, matches[0].pose.mirrored(), &only, 1, job)?;
-            Some((self.best_of(&list, job)?[0].hit.distance, *self.symmetry(winner.at, job)?))
-        } else {
-            None
-        };
-        Ok(Measurements {
-            labels,
-            winner: winner.distance,
-            runner_up: matches.get(1).map(|next| next.hit.distance),
-            mirror,
-        })
+        let (winner, runner_up) = (&matches[0], matches.get(1).map(|next| next.hit.distance));
+        let mut found = Measurements { labels: list.among.len(), winner: winner.hit.distance, runner_up, mirror: None };
+        if found.needs_stand_in(&self.rules) {
+            let (mirrored, only) =
+                (self.describer().view(&list.unmoved().frame.mirrored(), Pose::UNMOVED), [winner.hit.at]);
+            let list = self.shortlist_at(mirrored, winner.pose.mirrored(), &only, 1, job)?;
+            found.mirror = Some((self.best_of(&list, job)?[0].hit.distance, *self.symmetry(winner.hit.at, job)?));
+        }
+        Ok(found)
     }
 
     fn symmetry(&self, at: usize, job: &Job) -> Result<&Symmetry> {

@@ -24,9 +24,11 @@ pub struct Rules {
     pub most_misfit: f64,
     /// Up to this many labels are too few to have a runner-up that looks like a stranger, so a stand-in caps its misfit.
     pub few_labels: usize,
+    /// So it does among any number, if the runner-up's misfit is above this: the other labels are then nothing like it.
+    pub far_runner_up: f64,
     /// The most that the stand-in is, with one label or two.
     pub lone_misfit: f64,
-    /// It is raised by this share for each label past two.
+    /// It is raised by this share for each of the few labels past two.
     pub stand_in_growth: f64,
     /// Below that most, it is at least this multiple of the mirror image's misfit.
     pub lone_per_mirrored: f64,
@@ -82,6 +84,7 @@ impl Default for Rules {
             ratio_trust: 8.0,
             most_misfit: 0.6,
             few_labels: 4,
+            far_runner_up: 0.6,
             lone_misfit: 0.51,
             stand_in_growth: 0.03,
             lone_per_mirrored: 1.08,
