@@ -2,12 +2,14 @@
 //!
 //! A constant will not do for that: noise and a plain background lower everyone's misfit. They lower that of the image's
 //! mirror image as much, which otherwise fits about as well as another person. A symmetric object is its own mirror
-//! image, so the label's own images set a floor.
+//! image, so the label's own images set a floor. Such objects are plain, and a stranger can be much like one label and
+//! nothing like the rest, however many they are.
 
 use serde::{Deserialize, Serialize};
 
 use super::constants::{MIRRORED_IMAGES, MISPLACED};
 use super::matching::{Match, Shortlist};
+use super::member::misfit;
 use super::{Recognizer, Rules};
 use crate::Result;
 use crate::recognize::Misfits;
@@ -36,25 +38,29 @@ pub struct Measurements {
     mirror: Option<(f64, Symmetry)>,
 }
 
+impl Symmetry {
+    fn holds(self, rules: &Rules) -> bool {
+        self.mirrored < rules.symmetric_misfit.max(rules.symmetric_per_own * self.own)
+    }
+}
+
 impl Measurements {
-    fn needs_stand_in(&self, rules: &Rules) -> bool {
-        // Where the winner fits that badly too, it would only take time.
-        let is_alone = self.winner < rules.lone_misfit && self.runner_up.is_some_and(|next| next > rules.far_runner_up);
-        self.labels <= rules.few_labels || is_alone
+    /// Whether the winner may fit, and no other label is anything like the image.
+    fn is_alone(&self, rules: &Rules) -> bool {
+        self.winner < rules.lone_misfit && self.runner_up.is_some_and(|next| next > rules.far_runner_up)
     }
 
-    /// The most that the runner-up's misfit counts as, if the labels are few or unlike each other.
+    /// The most that the runner-up's misfit counts as: among few labels, and for a symmetric one that is like no other.
     pub(super) fn stand_in(&self, rules: &Rules) -> Option<f64> {
-        let (image, Symmetry { own, mirrored, misplaced }) = self.mirror.filter(|_| self.needs_stand_in(rules))?;
-        let mut lone = (rules.lone_per_mirrored * image).max(rules.lone_per_own * own);
-        if mirrored < rules.symmetric_misfit.max(rules.symmetric_per_own * own) {
-            let floor = (rules.lone_per_symmetric * mirrored).max(rules.lone_if_symmetric);
-            lone = lone.max(floor.min(rules.lone_per_misplaced * misplaced));
+        let ((image, symmetry), is_few) = (self.mirror?, self.labels <= rules.few_labels);
+        let lone = (rules.lone_per_mirrored * image).max(rules.lone_per_own * symmetry.own);
+        if symmetry.holds(rules) {
+            let floor = (rules.lone_per_symmetric * symmetry.mirrored).max(rules.lone_if_symmetric);
+            let lone = lone.max(floor.min(rules.lone_per_misplaced * symmetry.misplaced));
+            return (is_few || self.is_alone(rules)).then_some(lone.min(rules.lone_misfit));
         }
-        Some(
-            lone.min(rules.lone_misfit)
-                * (1.0 + rules.stand_in_growth * self.labels.min(rules.few_labels).saturating_sub(2) as f64),
-        )
+        let growth = 1.0 + rules.stand_in_growth * self.labels.saturating_sub(2) as f64;
+        is_few.then_some(growth * lone.min(rules.lone_misfit))
     }
 
     pub(super) fn misfits(&self, rules: &Rules) -> Misfits {
@@ -73,7 +79,9 @@ impl Recognizer {
     pub(super) fn measurements(&self, list: &Shortlist, matches: &[Match], job: &Job) -> Result<Measurements> {
         let (winner, runner_up) = (&matches[0], matches.get(1).map(|next| next.hit.distance));
         let mut found = Measurements { labels: list.among.len(), winner: winner.hit.distance, runner_up, mirror: None };
-        if found.needs_stand_in(&self.rules) {
+        let rules = &self.rules;
+        if found.labels <= rules.few_labels || found.is_alone(rules) && self.symmetry(winner.hit.at, job)?.holds(rules)
+        {
             let (mirrored, only) =
                 (self.describer().view(&list.unmoved().frame.mirrored(), Pose::UNMOVED), [winner.hit.at]);
             let list = self.shortlist_at(mirrored, winner.pose.mirrored(), &only, 1, job)?;
@@ -94,8 +102,9 @@ impl Recognizer {
         get_or_make(&self.symmetries[at], || {
             let mirrored = median(&|frame| Ok(self.match_with(&frame.mirrored(), at, job)?.hit.distance))?;
             let misplaced = median(&|frame| {
-                let view = self.describer().view(&frame, MISPLACED.into());
-                Ok(self.aligner.place(&view, &member.guides.templates[Grain::Fine as usize], view.pose)?.score.into())
+                let (view, fine) =
+                    (self.describer().view(&frame, MISPLACED.into()), &member.guides.templates[Grain::Fine as usize]);
+                misfit(&self.aligner, fine, &self.aligner.place(&view, fine, view.pose)?, job)
             })?;
             Ok(Symmetry { own: member.usual_misfit(), mirrored, misplaced })
         })
