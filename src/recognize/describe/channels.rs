@@ -148,7 +148,7 @@ pub struct Colouring {
 
 impl Default for Colouring {
     fn default() -> Self {
-        Self { floor: 1.0, weight: 45.0, tint: 0.4, judged_share: 0.1, least_strength: 0.5 }
+        Self { floor: 1.0, weight: 45.0, tint: 0.7, judged_share: 0.05, least_strength: 0.5 }
     }
 }
 
