@@ -302,6 +302,17 @@ impl Describer {
         levels
     }
 
+    /// The most that two frames differ by at one place, once their noise is blurred away, as a share of the first's range.
+    pub fn peak_difference(&self, one: &Frame, other: &Frame) -> f32 {
+        let softened = |frame: &Frame| {
+            let window = frame.middle(self.framing.window());
+            Vec::from_iter(window.planes.iter().flat_map(|plane| self.soft_blur.apply(plane).values.into_flattened()))
+        };
+        let (one, other) = (softened(one), softened(other));
+        let (least, most) = one.iter().fold((f32::MAX, 0.0f32), |(least, most), &at| (least.min(at), most.max(at)));
+        one.iter().zip(other).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max) / (most - least).max(f32::MIN_POSITIVE)
+    }
+
     /// For each pixel of the window, the sum of the sizes in `values`, which are laid out as a fine description.
     pub fn by_pixel(&self, values: &[f32]) -> Plane {
         let spread = self.parts_of(Grain::Fine, values).into_iter().map(|(part, grid)| {

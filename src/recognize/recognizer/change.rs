@@ -113,7 +113,7 @@ impl Recognizer {
         next.probe(&BTreeSet::new(), Moved::Anywhere, job)?;
         let fits_as_well = |rival: &Rival| {
             let own = self.members.get(&rival.label).map_or(0.0, Member::usual_misfit);
-            f64::from(rival.misfit) < if own > 0.0 { self.rules.member_per_own * own } else { self.rules.alike }
+            f64::from(rival.misfit) < if own > 0.0 { self.rules.member_per_own * own } else { self.rules.member_of_one }
         };
         let members = next.unmask_strangers(self.rules.surely_member, fits_as_well);
         require!(

@@ -88,7 +88,7 @@ impl Recognizer {
         )
     }
 
-    pub(super) fn describe_unmoved(&self, crop: &Crop) -> Result<Vec<f64>> {
+    fn describe_unmoved(&self, crop: &Crop) -> Result<Vec<f64>> {
         let view = self.describer().view(&crop.frame(self.describer())?, Pose::UNMOVED);
         Ok(widened(&self.describer().describe(&view, Grain::Fine, Pose::UNMOVED)))
     }

@@ -24,11 +24,11 @@ pub struct Rules {
     pub most_misfit: f64,
     /// Up to this many labels are too few to have a runner-up that looks like a stranger, so a stand-in caps its misfit.
     pub few_labels: usize,
-    /// So it does among any number, if the runner-up's misfit is above this: the other labels are then nothing like it.
+    /// For a symmetric label it does among any number, if the runner-up's misfit is above this.
     pub far_runner_up: f64,
     /// The most that the stand-in is, with one label or two.
     pub lone_misfit: f64,
-    /// It is raised by this share for each of the few labels past two.
+    /// It is raised by this share for each label past two, unless the winner is symmetric.
     pub stand_in_growth: f64,
     /// Below that most, it is at least this multiple of the mirror image's misfit.
     pub lone_per_mirrored: f64,
@@ -51,8 +51,8 @@ pub struct Rules {
     pub same_photograph: f32,
     /// The same under two labels.
     pub copied_photograph: f32,
-    /// Unless their descriptions differ by more than this share, as those of parts that differ in a detail do.
-    pub copy_misfit: f64,
+    /// Unless they differ at some place by more than this share of their range, as parts that differ in a detail do.
+    pub copy_peak: f32,
     /// An image that its label fits worse than this is put to the other labels too.
     pub doubtful: f64,
     /// It is misfiled if another fits it this many times better, and would clearly know it.
@@ -70,6 +70,8 @@ pub struct Rules {
     /// It also has to fit within this factor of the label's own images. One that fits worse is just the stranger that the
     /// limits have to learn from.
     pub member_per_own: f64,
+    /// Where the label has one image, it has to fit within this misfit.
+    pub member_of_one: f64,
     /// When a label is removed, so are the strangers that may be that person, by these.
     pub perhaps_member: Limits,
 }
@@ -81,31 +83,32 @@ impl Default for Rules {
             prior_ratio: 0.83,
             prior_spread: 0.09,
             misfit_trust: 200.0,
-            ratio_trust: 8.0,
-            most_misfit: 0.6,
-            few_labels: 4,
-            far_runner_up: 0.6,
+            ratio_trust: 16.0,
+            most_misfit: 0.55,
+            few_labels: 6,
+            far_runner_up: 0.5,
             lone_misfit: 0.51,
-            stand_in_growth: 0.03,
+            stand_in_growth: 0.1,
             lone_per_mirrored: 1.08,
             lone_per_own: 1.2,
-            symmetric_per_own: 1.15,
-            symmetric_misfit: 0.22,
-            lone_per_symmetric: 1.6,
+            symmetric_per_own: 1.0,
+            symmetric_misfit: 0.34,
+            lone_per_symmetric: 1.3,
             lone_if_symmetric: 0.3,
-            lone_per_misplaced: 0.65,
-            alike: 0.22,
+            lone_per_misplaced: 0.8,
+            alike: 0.38,
             same_photograph: 0.02,
-            copied_photograph: 0.04,
-            copy_misfit: 0.45,
+            copied_photograph: 0.02,
+            copy_peak: 0.04,
             doubtful: 0.4,
             misfiled: 1.2,
             claim: Limits { misfit: 0.45, gap: 1.15 },
             unlike: 0.55,
             unlike_per_own: 1.5,
             surely_member: Limits { misfit: 0.45, gap: 1.3 },
-            member_per_own: 1.4,
-            perhaps_member: Limits { misfit: 0.55, gap: 1.05 },
+            member_per_own: 1.1,
+            member_of_one: 0.3,
+            perhaps_member: Limits { misfit: 0.55, gap: 1.15 },
         }
     }
 }

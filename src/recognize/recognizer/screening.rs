@@ -142,8 +142,8 @@ impl Recognizer {
     }
 
     fn agree_in_detail(&self, one: &Photo, other: &Photo) -> Result<bool> {
-        let (one, other) = (self.describe_unmoved(&one.crop)?, self.describe_unmoved(&other.crop)?);
-        Ok(one.iter().zip(other).map(|(a, b)| (a - b).abs()).sum::<f64>() < self.rules.copy_misfit)
+        let describer = self.describer();
+        Ok(describer.peak_difference(&one.crop.frame(describer)?, &other.crop.frame(describer)?) < self.rules.copy_peak)
     }
 
     /// Chooses which of each pair goes. A new label that is mostly a copy of another goes whole. Otherwise it is the
