@@ -46,14 +46,18 @@ def splits() -> dict[str, Split]:
 
 
 @cache
-def detected_faces() -> Split:
+def detected_faces(color: bool = False) -> Split:
     """Caltech's, cut out as the detector finds them. The first four of each person are the gallery."""
     photographs, faces, labels = even(workloads.caltech()[0]), [], []
     for path, label in zip(photographs.X, photographs.y, strict=True):
         grey = read_image(path)
         for box in sorted(find_faces(grey, grey.shape, False).tolist(), key=lambda box: -box[2])[:1]:
             left, top, width, height = window_in(box, "faces")
-            faces.append(Image.fromarray(grey).crop((left, top, left + width, top + height)).resize((44, 52)))
+            faces.append(
+                Image.fromarray(read_image(path, color=color))
+                .crop((left, top, left + width, top + height))
+                .resize((44, 52))
+            )
             labels.append(label)
     images = Images(np.array(faces), np.array(labels))
     return images[positions(images) < 4], images[positions(images) >= 4]

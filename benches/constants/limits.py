@@ -1,4 +1,4 @@
-"""The searches for the rules that decide who is known. The core measures each image once, and judges it for each try."""
+"""The search for the rules on who is known. The core measures each image once, and judges it again for each try."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ..measure import row, table
 from ..workloads import Array, Images
 from .description import resized
 from .even_half import Split, detected_faces, pebbles, sets, splits
-from .parts import SHAPES, photographed
+from .parts import SHAPES, THIN, Part, photographed
 from .search import ALL_CORES, Values, crops, defaults, enrolled, search, tuned
 
 PRIOR_SHARE = 0.05
@@ -23,20 +23,24 @@ FACES = ("Yale", "AR sittings", "ORL")
 STRANGER_COST = 3
 """Letting in one stranger in a hundred is as bad as refusing this many members in a hundred."""
 EXCESS_COST = 10
-"""The same again for those beyond `PRIOR_SHARE` in any one case, which break a promise."""
+"""The further cost of a broken promise: a stranger beyond `PRIOR_SHARE` in any one case, or a member short of these."""
+PROMISED = {"Yale": (90, 98), "AR sittings": (75, 90), "ORL": (60, 80), "Caltech": (93, 93)}
+"""The percentage of members known, with one or two labels and with more."""
 CHOICES: dict[str, list[Any]] = {
-    "prior_misfit": [0.45, 0.46, 0.47, 0.48, 0.49],
-    "misfit_trust": [12, 50, 200],
-    "ratio_trust": [4, 8, 16, 32, 64],
+    # Below these, most faces would have a far runner-up, and would take half as long again.
+    "far_runner_up": [0.5, 0.55, 0.6, 1],
     "few_labels": [1, 2, 3, 4, 5, 6],
-    "stand_in_growth": [0, 0.015, 0.03, 0.06, 0.1],
+    "stand_in_growth": [0, 0.03, 0.06, 0.1, 0.15],
     "lone_per_mirrored": [0.96, 1.02, 1.08, 1.14, 1.2],
     "lone_per_own": [0, 1.2, 1.4, 1.6],
     "symmetric_per_own": [0.9, 1, 1.15, 1.3, 1.5],
-    "symmetric_misfit": [0.1, 0.16, 0.22, 0.28, 0.34],
-    "lone_per_symmetric": [1.2, 1.4, 1.6, 1.8, 2.2],
-    "lone_if_symmetric": [0.2, 0.25, 0.3, 0.35, 0.4],
-    "lone_per_misplaced": [0.5, 0.575, 0.65, 0.725, 0.8],
+    "symmetric_misfit": [0.1, 0.16, 0.22, 0.28, 0.34, 0.4],
+    "lone_per_symmetric": [1.2, 1.3, 1.4, 1.5, 1.6, 1.8],
+    "lone_if_symmetric": [0, 0.25, 0.3, 0.35, 0.4],
+    "lone_per_misplaced": [0.5, 0.65, 0.8, 0.9, 1],
+    "prior_misfit": [0.43, 0.45, 0.46, 0.47, 0.48, 0.49],
+    "misfit_trust": [12, 50, 200],
+    "ratio_trust": [4, 8, 16, 32, 64],
 }
 _GALLERIES = {1: 12, 2: 10, 3: 8, 4: 8, 5: 8, 6: 6, 15: 3}
 """How many there are of each number of labels."""
@@ -114,7 +118,7 @@ def _trials(split: Split, size: int, count: int) -> Iterator[Trial]:
             enrolled(gallery[np.isin(gallery.y, labels)]),
             queries[[*members[:_MEMBERS], *strangers[:_STRANGERS]]],
         )
-        mirroring = tuned(people, rules={"few_labels": max(CHOICES["few_labels"])})
+        mirroring = tuned(people, rules={"few_labels": size})
         found = mirroring.measurements(crops(people, asked.X), ALL_CORES)
         yield Trial(people, found["measurements"], np.isin(asked.y, labels), found["labels"] == asked.y)
 
@@ -142,6 +146,11 @@ def _populations() -> Iterator[tuple[str, float, Split, dict[int, int]]]:
     for count, noise in product((1, 3, 10), (1, 4)):
         parts = photographed(SHAPES, count, rng, noise=noise), photographed(SHAPES, 8, rng, noise=noise)
         yield f"symmetric parts, {count} each, noise {noise}", 0.3, parts, few
+    # The first two are like the strangers at the end, and nothing like the other labels.
+    kept, near = [Part(40, 0.45), Part(4, 0), *THIN], [Part(6, 0.45), Part(40, 0), Part(40, 0.75), Part(4, 0.45)]
+    for noise in (1, 3):
+        parts = photographed(kept, 5, rng, noise=noise), photographed(kept + near, 8, rng, noise=noise)
+        yield f"unlike parts, noise {noise}", 0.3, parts, {1: 7, 3: 4, 5: 4, 6: 4}
 
 
 @cache
@@ -160,11 +169,11 @@ def _rates(rules: Values) -> dict[tuple[str, int], Array]:
 
 
 def _loss(rules: Values) -> float:
-    return sum(
-        _cases()[case][0]
-        * (100 - members + STRANGER_COST * strangers + EXCESS_COST * max(strangers - 100 * PRIOR_SHARE, 0))
-        for case, (strangers, members) in _rates(rules).items()
-    )
+    total = 0.0
+    for (name, size), (strangers, members) in _rates(rules).items():
+        excess = max(strangers - 100 * PRIOR_SHARE, 0) + max(PROMISED.get(name, (0, 0))[size > 2] - members, 0)
+        total += _cases()[name, size][0] * (100 - members + STRANGER_COST * strangers) + EXCESS_COST * excess
+    return total
 
 
 def search_limits() -> Values:

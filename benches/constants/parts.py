@@ -11,7 +11,7 @@ from ..workloads import Array, Images
 
 Colour = tuple[float, float, float]
 STEEL: Colour = (0.8, 0.8, 0.8)
-_SIDE, _DRAWN, _TABLE = 64, 256, 0.25
+_SIDE, _DRAWN = 64, 256
 
 
 def paint(degrees: float, saturation: float = 0.8) -> Colour:
@@ -27,19 +27,24 @@ class Part:
     """The radius of the hole in its middle, as a share of its own."""
     pin: float | None = None
     """In degrees around the middle."""
+    arms: tuple[float, ...] = ()
+    """With these, in degrees, it is thin bars from the middle and no plate."""
     colour: Colour = STEEL
+    table: Colour = (0.25, 0.25, 0.25)
 
     def picture(self) -> Array:
         """(H, W, 3), from 0 to 1."""
         mask, middle, radius = Image.new("L", (_DRAWN, _DRAWN)), _DRAWN / 2, 0.38 * _DRAWN
         draw = ImageDraw.Draw(mask)
-        draw.regular_polygon((middle, middle, radius), self.sides, fill=255)
+        draw.regular_polygon((middle, middle, radius / 5 if self.arms else radius), self.sides, fill=255)
+        for end in radius * np.exp(1j * np.radians(self.arms)):
+            draw.line((middle, middle, middle + end.real, middle + end.imag), fill=255, width=_DRAWN // 8)
         holes = [(0j, self.bore)] + ([] if self.pin is None else [(0.6 * np.exp(1j * np.radians(self.pin)), 0.1)])
-        for place, size in holes:
+        for place, size in (hole for hole in holes if hole[1]):
             x, y = middle + radius * place.real, middle + radius * place.imag
             draw.ellipse((x - radius * size, y - radius * size, x + radius * size, y + radius * size), fill=0)
         share = np.asarray(mask.reduce(_DRAWN // _SIDE))[..., np.newaxis] / 255
-        return np.asarray(share * self.colour + (1 - share) * _TABLE)
+        return np.asarray(share * self.colour + (1 - share) * self.table)
 
 
 def photographed(
@@ -72,3 +77,5 @@ SHAPES = [
     Part(5, 0.45),
 ]
 """Symmetric parts that anyone would tell apart at a glance."""
+THIN = [Part(40, 0, arms=arms) for arms in ((0, 270), (0, 90, 180, 270), (30, 210), (90, 210, 330), (0, 160, 250))]
+"""Brackets, a cross and a bar, which cover a tenth to a fifth of the picture."""

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ..measure import row, table
 from ..workloads import Array, Images, caltech
-from .description import crop, detail_and_contrast, resized
+from .description import blur, crop, detail_and_contrast, resized
 from .even_half import even, pebbles, positions, sets, splits
 from .parts import SHAPES, Part, paint, photographed
 from .search import ALL_CORES, Values, crops, defaults, enrolled, search, tuned
@@ -20,6 +20,8 @@ from .search import ALL_CORES, Values, crops, defaults, enrolled, search, tuned
 _T = TypeVar("_T")
 
 LEAST_GAIN = 2
+LEAST_MISFILING_GAIN = 8
+"""One sound image that is set aside moves that loss by up to 3, and takes others with it."""
 GRAVER_COST = 5
 """One in a hundred of the graver kind of `Errors` is as bad as this many of the lesser."""
 
@@ -36,13 +38,14 @@ MISFILING: dict[str, list[Any]] = {
     "unlike_per_own": [1.15, 1.3, 1.5],
 }
 COPIES: dict[str, list[Any]] = {
-    "copy_misfit": [0.15, 0.2, 0.25, 0.3, 0.35, 0.45],
+    "copy_peak": [0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 1],
     "same_photograph": [0.005, 0.01, 0.02, 0.04],
     "copied_photograph": [0.01, 0.02, 0.04, 0.08],
 }
 ALIKE: dict[str, list[Any]] = {"alike": [0.16, 0.22, 0.26, 0.3, 0.34, 0.38, 0.42]}
 IMPOSTORS: dict[str, list[Any]] = {
-    "member_per_own": [1, 1.2, 1.4, 1.7, 2, 3],
+    "member_per_own": [0.9, 1, 1.1, 1.2, 1.4],
+    "member_of_one": [0.1, 0.22, 0.3, 0.38],
     "surely_member": _limits((0.4, 1.3), (0.45, 1.3), (0.5, 1.3), (0.45, 1.2), (0.45, 1.45)),
 }
 REMOVAL: dict[str, list[Any]] = {
@@ -59,19 +62,21 @@ Spoiled = tuple[Images, Array]
 def _misfiling_errors(spoiled: Spoiled, rules: Values) -> list[Errors]:
     (images, is_harmful), notes = spoiled, enrolled(spoiled[0], rules=rules).report()["set_aside"]
     is_named = np.isin(range(len(images.y)), [int(note["name"]) for note in notes])
-    return [(1 - is_named[is_harmful].mean(), is_named[~is_harmful].mean())]
+    # Where one image in twenty is harmful, a sound one that is lost then counts as much as one that is missed.
+    return [(1 - is_named[is_harmful].mean(), is_named[~is_harmful].mean() * 20 / GRAVER_COST)]
 
 
 def _copy_errors(trial: tuple[Images, Array], rules: Values) -> list[Errors]:
-    """Either of two copies may go."""
+    """Either of two copies may go. So may one of two near frames of a label, at little harm."""
     (images, originals), notes = trial, enrolled(trial[0], rules=rules).report()["set_aside"]
-    pairs = [originals[[int(note["name"]), int(note["twin"])]] for note in notes if note["reason"] == "duplicate"]
-    right, distinct = sum(one == other for one, other in pairs), len(np.unique(originals))
-    return [(1 - right / (len(images.y) - distinct), (len(pairs) - right) / distinct)]
+    pairs = [[int(note["name"]), int(note["twin"])] for note in notes if note["reason"] == "duplicate"]
+    right, same = (sum(each[one] == each[other] for one, other in pairs) for each in (originals, images.y[originals]))
+    distinct = len(np.unique(originals))
+    return [(1 - right / (len(images.y) - distinct) + (same - right) / distinct, (len(pairs) - same) / distinct)]
 
 
 def _misfilings() -> Iterator[Spoiled]:
-    """One image in twelve is under a wrong label, and one label in three has an empty corner of a Caltech photograph."""
+    """One image in twelve is under a wrong label, and one label in three has an empty corner of Caltech's."""
     corners = np.array([read_image(path)[:112, :92] for path in even(caltech()[0]).X[::3]])
     galleries = [splits()[name][0] for name in ("AR sittings", "ORL", "COIL-20, six views")]
     galleries += [splits()["Yale"][0][::4], pebbles(4)[0], pebbles(8)[0]]
@@ -91,7 +96,7 @@ def _copies() -> Iterator[tuple[Images, Array]]:
     Each gallery comes with the place of every image's original.
     """
     rng = np.random.default_rng(1)
-    galleries = [splits()[name][0][:60] for name in ("AR sittings", "ORL", "Yale", "COIL-20")]
+    galleries = [splits()[name][0][:60] for name in ("AR sittings", "ORL", "Yale", "COIL-20")] + [pebbles(5)[0][:60]]
     pinned = [Part(6, pin=degrees) for degrees in (None, 20, 140, 260)]
     galleries += [
         photographed(pinned, 6, rng, noise=noise, play=play) for noise, play in product((2, 5), (0.002, 0.01))
@@ -120,7 +125,9 @@ def _twins() -> Iterator[tuple[_core.Recognizer, int]]:
     for name, count in product(("AR", "ORL", "COIL-20"), (1, 3)):
         images = sets()[name][positions(sets()[name]) < count]
         yield enrolled(images), 0
-    for count in (1, 3):
+        # A soft lens lowers everyone's misfit.
+        yield enrolled(Images(blur(images.X.astype(np.float32), 1), images.y)), 0
+    for count in (1, 2, 3):
         yield enrolled(pebbles(count)[0]), 0
 
 
@@ -139,10 +146,17 @@ def _impostors() -> Iterator[tuple[_core.Recognizer, Array, Array]]:
         people = enrolled(gallery[np.isin(gallery.y, range(size))][:: 3 if name == "Yale" else 1])
         own, others = (rng.permutation(queries.X[chosen]) for chosen in (queries.y == 0, queries.y >= size))
         yield people, own[:8], others[:32]
-    for (part, near), noise in product(
-        [(Part(40), Part(9)), (Part(6), Part(6, 0.4)), (Part(4), Part(4, pin=30))], (1, 3)
+    for first in (0, 6):
+        gallery, queries = (Images(each.X, each.y - first) for each in splits()["AR, one image"])
+        yield (
+            enrolled(gallery[np.isin(gallery.y, range(6))]),
+            queries.X[queries.y == 0][:8],
+            queries.X[queries.y >= 6][::7][:32],
+        )
+    for (part, near), (noise, count) in product(
+        [(Part(40), Part(9)), (Part(6), Part(6, 0.4)), (Part(4), Part(4, pin=30))], ((1, 8), (3, 8), (2, 1))
     ):
-        people = enrolled(photographed([part, SHAPES[0]], 8, rng, noise=noise))
+        people = enrolled(photographed([part, SHAPES[0]], count, rng, noise=noise))
         yield people, photographed([part], 8, rng, noise=noise).X, photographed([near], 16, rng, noise=noise).X
 
 
@@ -164,7 +178,7 @@ def _impostor_errors(trial: tuple[_core.Recognizer, Array, Array], rules: Values
 
 
 def _removal_errors(trial: tuple[_core.Recognizer, Array, Array], rules: Values) -> list[Errors]:
-    """The shares of the strangers that go when a member is removed, and of that member's images among them that stay."""
+    """The shares of strangers that go when a member is removed, and of that member's images among them that stay."""
     people, own, others = tuned(trial[0], rules=rules), *trial[1:]
     before = [_calibrated(people, list(images)) for images in (others[:12], own)]
     had, left = (
@@ -175,7 +189,11 @@ def _removal_errors(trial: tuple[_core.Recognizer, Array, Array], rules: Values)
 
 
 def _searched(
-    title: str, choices: dict[str, list[Any]], trials: Iterable[_T], errors: Callable[[_T, Values], list[Errors]]
+    title: str,
+    choices: dict[str, list[Any]],
+    trials: Iterable[_T],
+    errors: Callable[[_T, Values], list[Errors]],
+    least_gain: float = LEAST_GAIN,
 ) -> Values:
     listed = list(trials)
 
@@ -183,12 +201,12 @@ def _searched(
         shares = [each for trial in listed for each in errors(trial, rules)]
         return float(100 * np.mean(shares, 0) @ [1, GRAVER_COST])
 
-    return search(title, defaults("rules"), choices, loss, LEAST_GAIN)
+    return search(title, defaults("rules"), choices, loss, least_gain)
 
 
 def search_screening() -> Values:
     return (
-        _searched("Misfiled images and empty scenes", MISFILING, _misfilings(), _misfiling_errors)
+        _searched("Misfiled images and empty scenes", MISFILING, _misfilings(), _misfiling_errors, LEAST_MISFILING_GAIN)
         | _searched("Copies", COPIES, _copies(), _copy_errors)
         | _searched("Labels that are alike", ALIKE, _twins(), _twin_errors)
         | _searched("Members among the strangers", IMPOSTORS, _impostors(), _impostor_errors)
