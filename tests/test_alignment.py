@@ -134,11 +134,16 @@ def test_parts_that_differ_only_in_colour(rng, tmp_path):
     assert things.recognize(queries[20, ..., 0]).labels == 4
 
 
-def drawn(rng, count, sides, colour=(220, 40, 40)):
+def drawn(rng, count, sides, colour=(220, 40, 40), hole=True):
     """Views of a plate with a hole in its middle. With many `sides` it is round."""
     picture = Image.new("RGB", (96, 96), (70, 70, 70))
     ImageDraw.Draw(picture).regular_polygon((47.5, 47.5, 38), sides, fill=colour)
-    ImageDraw.Draw(picture).ellipse((35, 35, 60, 60), fill=(70, 70, 70))
+    if hole:
+        ImageDraw.Draw(picture).ellipse((35, 35, 60, 60), fill=(70, 70, 70))
+    return photographed(rng, count, picture)
+
+
+def photographed(rng, count, picture):
     images = misaligned(np.repeat([np.asarray(picture, np.float32)], count, axis=0), 0.03, rng)
     return images * rng.uniform(0.7, 1.1, (count, 1, 1, 1)) + rng.normal(0, 2, images.shape)
 
@@ -184,6 +189,50 @@ def test_a_part_that_is_as_bright_as_its_ground_is_not_blank_in_colour(rng):
     assert not part.recognize(drawn(rng, 5, 3, blue)).known.any()
     walls = [*drawn(rng, 2, 5, ground), *rng.normal(blue, 2, (2, 96, 96, 3))]
     assert part.recognize(walls).misfits.tolist() == [1] * 4
+
+
+def bars(rng, count, ends, colour=(230, 230, 230), ground=(70, 70, 70)):
+    """Views of a thin part: bars from the middle to each of `ends`."""
+    picture = Image.new("RGB", (96, 96), ground)
+    for across, down in ends:
+        ImageDraw.Draw(picture).line((48, 48, 48 + 36 * across, 48 + 36 * down), colour, 12)
+    return photographed(rng, count, picture)
+
+
+@pytest.mark.parametrize("ground", [(70, 70, 70), (30, 70, 170)])
+def test_the_colour_of_a_thin_part_counts(rng, ground):
+    def bracket(count, colour):
+        return bars(rng, count, [(1, 0), (0, -1)], colour, ground)
+
+    part = Recognizer.from_images(bracket(5, (220, 40, 40)), "red", color=True)
+    assert right(part, bracket(10, (220, 40, 40)), "red") >= 0.9
+    others = [bracket(3, colour) for colour in ((150, 150, 150), (255, 182, 193), (200, 200, 40))]
+    assert not part.recognize(np.concatenate(others)).known.any()
+
+
+@pytest.mark.parametrize("count", [4, 7])
+def test_unlike_labels_let_in_no_lookalike_whom_one_label_refused(rng, count):
+    arms = [(1, 0), (0, -1), (-1, 0), (0, 1), (0.7, 0.7), (-0.7, 0.7), (-0.7, -0.7)]
+    shapes = [(0, 1), (0, 1, 2, 3), (1, 4, 5), (4, 6), (2, 3), (0, 5, 6), (1, 3)][:count]
+    thin = [bars(rng, 5, [arms[at] for at in shape]) for shape in shapes]
+    images = np.concatenate([drawn(rng, 5, 40, (230, 230, 230)), *thin])
+    parts = Recognizer.from_images(images, np.repeat(range(count + 1), 5))
+    assert right(parts, drawn(rng, 10, 40, (230, 230, 230)), 0) >= 0.9
+    assert parts.recognize(drawn(rng, 10, 7, (230, 230, 230))).known.mean() <= 0.1
+
+
+def test_a_plain_disc_knows_no_washer(rng):
+    disc = Recognizer.from_images(drawn(rng, 5, 40, (230, 230, 230), hole=False), "disc")
+    assert right(disc, drawn(rng, 10, 40, (230, 230, 230), hole=False), "disc") >= 0.9
+    assert not disc.recognize(drawn(rng, 10, 40, (230, 230, 230))).known.any()
+
+
+@pytest.mark.filterwarnings("ignore::l1query.ConfusionWarning")
+def test_parts_in_a_jig_that_differ_in_a_detail_are_no_copies():
+    plain = np.repeat(np.repeat(60 + 150 * np.pad(np.ones((8, 8)), 4), 3, axis=0), 3, axis=1)
+    marked = plain.copy()
+    marked[18:21, 27:30] -= 80
+    assert Recognizer.from_images([plain, marked], ["plain", "marked"]).report.set_aside == ()
 
 
 def test_a_grown_gallery_answers_as_its_file_does(rng):

@@ -153,6 +153,14 @@ def test_a_noisy_camera_lets_no_more_strangers_into_one_label(ar, rng):
     assert np.mean([enrol(faces[at : at + 1, :7]).recognize(strangers).known for at in range(5)]) <= 0.08
 
 
+@pytest.mark.filterwarnings("ignore::l1query.SetAsideWarning")
+def test_a_scarf_in_one_folder_lets_no_other_scarves_in(ar):
+    for label in range(5):
+        people = enrol(ar["plain"][:5, :7])
+        people.add(ar["scarves"][label, label], label)
+        assert people.recognize(ar["scarves"][5:].reshape(-1, 55, 40)).known.mean() <= 0.05
+
+
 def test_one_file_in_seven_misfiled_locks_nobody_out(ar):
     faces = ar["plain"][:40, :7].copy()
     faces[:, 1] = np.roll(faces[:, 1], 1, axis=0)
