@@ -54,7 +54,8 @@ def _trials() -> list[tuple[Images, list[tuple[float, Images]]]]:
         (all_sittings, [(2, even_later), (1, moved(even_later, 0.1, times=2)), (0.5, moved(even_later, 0.15))]),
         (plain, [(2, scarves), (1.5, sunglasses), (0.7, moved(scarves, 0.05, times=2))]),
         (lit, [(1, moved(lights[::2], 0.1)), (0.5, moved(lights[::2], 0.15))]),
-        (frontal, [(1, extreme), (0.8, blocked), (0.3, moved(extreme, 0.05))]),
+        # A block has the least room above its target, and it is where a wrong label gains most by hiding.
+        (frontal, [(1, extreme), (2, blocked), (0.3, moved(extreme, 0.05))]),
         (one, [(0.5, others)]),
         (orl, [(1.5, turned)]),
         (turned, [(1.5, orl)]),

@@ -46,7 +46,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            hidden_cost: 0.05,
+            hidden_cost: 0.1,
             gain_per_pixel: 0.003,
             sure_gain: 0.08,
             most_misfit: 0.63,
