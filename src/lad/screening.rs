@@ -171,7 +171,8 @@ fn solve_flat(problem: &mut Problem, job: &Job) -> Result<End> {
     solve_from_inside(problem, job)
 }
 
-fn solve_from_inside(problem: &mut Problem, job: &Job) -> Result<End> {
+/// Solves by interior steps, and by pivots from there if need be.
+pub fn solve_from_inside(problem: &mut Problem, job: &Job) -> Result<End> {
     interior::solve(problem, job)?.map_or_else(|| simplex::solve(problem, Patience::Utmost, job), Ok)
 }
 

@@ -13,6 +13,8 @@ use crate::runtime::Job;
 
 /// Solves in one basis: the fast one, and then from where each ended. One gains up to sixteen digits.
 const ROUNDS: usize = 8;
+/// This one takes interior steps. Among ties, pivots can end at the same ill-conditioned vertex every time.
+const INTERIOR_ROUND: usize = 5;
 /// An objective within this share of the target's norm may be the rounding of an exact fit.
 pub const EXACT_FIT: f64 = 4.0 * f64::EPSILON;
 /// An answer is polished unless its coefficients reach its objective to this share.
@@ -64,7 +66,7 @@ impl<'a> Solver<'a> {
         }
         let (mut x, mut remainder, mut unpolished) = (vec![0.0; a.cols], None, None);
         for round in 0..ROUNDS {
-            let (mut claim, mut rows) = self.solve(x, remainder.as_ref())?;
+            let (mut claim, mut rows) = self.solve(x, remainder.as_ref(), round)?;
             let verdict = self.judge(&mut claim)?;
             if self.is_final(&claim, verdict) {
                 return Ok(Some((claim, 0.0)));
@@ -165,7 +167,7 @@ impl<'a> Solver<'a> {
     }
 
     /// Solves from `x`, which leaves `remainder` to fit, or else from zero. Also returns the rows fitted exactly.
-    fn solve(&mut self, mut x: Vec<f64>, remainder: Option<&Target>) -> Result<(Claim, Vec<u32>)> {
+    fn solve(&mut self, mut x: Vec<f64>, remainder: Option<&Target>, round: usize) -> Result<(Claim, Vec<u32>)> {
         let basis = self.basis();
         let (left, quantile) = (remainder.unwrap_or(self.target), self.quantile);
         self.solves += 1;
@@ -177,6 +179,7 @@ impl<'a> Solver<'a> {
         // Near the optimum, pivots keep the digits that the descent's first long steps would round away.
         let end = match remainder {
             None => screening::solve_whole(&mut problem, self.near.as_deref().filter(|_| self.solves == 1), self.job)?,
+            Some(_) if round == INTERIOR_ROUND => screening::solve_from_inside(&mut problem, self.job)?,
             Some(_) => simplex::solve(&mut problem, Patience::Utmost, self.job)?,
         };
         // A stall fails the proof, unless rounding was all that it had left to chase, and the next round goes on from it.
