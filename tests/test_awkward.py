@@ -44,6 +44,7 @@ def test_generated_problems(generalised):
         pytest.param(733560, None, id="huge rows and dependent columns"),
         pytest.param(2022881, "huge rows", id="huge rows above rows that rise by degrees"),
         pytest.param(24500, None, id="a huge row and an ill-conditioned vertex among ties"),
+        pytest.param(568317, None, id="huge rows beside which all others seem to tie"),
         pytest.param(177705, None, id="weak directions that are too strong to leave out"),
         *(pytest.param(seed, None, id=f"kernel weights {seed}") for seed in (51286, 171823, 219935, 695744)),
     ],

@@ -92,7 +92,7 @@ fn run<S: Simd>(s: S, problem: &mut Problem, job: &Job) -> Result<Option<End>> {
                 imbalance <= (1.0 - lengths[1]) * expected_imbalance + IMBALANCE || expected_imbalance.is_infinite();
             expected_imbalance = imbalance;
         }
-        if let Some(fitted) = fitted
+        if let Some(fitted) = fitted.filter(|_| !problem.wants_vertex)
             && let Some(vertex) = face::settle(problem, &x, fitted, &mut point.scratch, job)?
         {
             return Ok(Some(End::Optimal(vertex)));

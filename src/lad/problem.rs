@@ -32,6 +32,8 @@ pub struct Problem<'a> {
     pub x: Vec<f64>,
     /// The length of the steps that the problems around it took before it began.
     pub earlier: f64,
+    /// Whether interior steps may only bring the simplex near.
+    pub wants_vertex: bool,
     /// So far, with that on its samples and screened parts.
     pub work: Work,
 }
@@ -66,7 +68,16 @@ pub enum End {
 
 impl<'a> Problem<'a> {
     pub fn new(a: MatRef<'a>, quantile: Quantile, residual: Buffer<f64>, linear: Vec<f64>) -> Self {
-        Self { a, quantile, residual, linear, x: vec![0.0; a.cols], earlier: 0.0, work: Work::default() }
+        Self {
+            a,
+            quantile,
+            residual,
+            linear,
+            x: vec![0.0; a.cols],
+            earlier: 0.0,
+            wants_vertex: false,
+            work: Work::default(),
+        }
     }
 
     /// Counts one pass over the rows.

@@ -203,6 +203,7 @@ fn solve_kept(
     add_scaled(&mut linear, -1.0, &transpose_times(rows.view(), &signs));
 
     let mut inner = Problem::new(rows.view(), quantile, residual.data, linear);
+    inner.wants_vertex = descent.problem.wants_vertex;
     inner.earlier = descent.problem.earlier + dot(&descent.problem.x, &descent.problem.x).sqrt();
     let end = solve(&mut inner, &descent.inverse)?;
     descent.problem.work += inner.work;

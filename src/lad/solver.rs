@@ -37,6 +37,8 @@ pub struct Solver<'a> {
     pub job: &'a Job<'a>,
     pub work: Work,
     pub solves: usize,
+    /// Whether a solve has to end with pivots.
+    wants_vertex: bool,
     /// A column whose coefficient did not fit in `f64`.
     pub overflow: Option<usize>,
     /// A point in the first basis: before the first solve one to start from, and then the one that it found.
@@ -52,7 +54,19 @@ impl<'a> Solver<'a> {
         job: &'a Job,
     ) -> Self {
         let (route, work) = (design.routes[0], Work::default());
-        Self { design, target, quantile, route, basis: None, job, work, solves: 0, overflow: None, near }
+        Self {
+            design,
+            target,
+            quantile,
+            route,
+            basis: None,
+            job,
+            work,
+            solves: 0,
+            wants_vertex: false,
+            overflow: None,
+            near,
+        }
     }
 
     /// A proven claim by `route`, and the share of the fitted values that rounding its coefficients costs.
@@ -90,6 +104,7 @@ impl<'a> Solver<'a> {
                 return Ok(Some((claim, 0.0)));
             }
 
+            let is_face = rows.len() > self.basis().cols;
             let used: Vec<usize> = self.basis.map_or_else(|| (0..a.cols).collect(), Conditioned::independent_columns);
             if rows.len() < used.len() {
                 // Huge rows that balance each other stay out of the vertex, though they are fitted.
@@ -137,6 +152,11 @@ impl<'a> Solver<'a> {
             if matches!(verdict, Verdict::Proven { .. }) {
                 return Ok(Some(self.as_reached(claim)));
             }
+            if is_face && round <= 1 && !self.wants_vertex {
+                // Beside a huge row, all the others may have passed for ties, and pivots from there may not recover.
+                self.wants_vertex = true;
+                return self.prove(route);
+            }
             (x, remainder) = (claim.x, Some(Target::remainder(residuals, violation)));
         }
         Ok(unpolished.map(|claim| self.as_reached(claim)))
@@ -176,6 +196,7 @@ impl<'a> Solver<'a> {
             return Ok((self.exact(x), Vec::new()));
         }
         let mut problem = Problem::new(basis, quantile, left.start(), vec![0.0; basis.cols]);
+        problem.wants_vertex = self.wants_vertex && round != INTERIOR_ROUND;
         // Near the optimum, pivots keep the digits that the descent's first long steps would round away.
         let end = match remainder {
             None => screening::solve_whole(&mut problem, self.near.as_deref().filter(|_| self.solves == 1), self.job)?,
