@@ -34,7 +34,7 @@ class NearestSubspaceClassifier(ClassifierMixin, BaseEstimator):  # type: ignore
     robust : bool, default=False
         Repair gross errors in the samples first. Samples that have NaN, which is missing, are always repaired.
     probability : bool, default=True
-        Calibrate `predict_proba` on held-out samples. Without it there is none, and `fit` is two to five times quicker.
+        Calibrate `predict_proba` on held-out samples. Without it there is none, and `fit` is many times quicker.
     method : {"exact", "cauchy"}, default="exact"
         How `predict` searches. `decision_function` always gives the exact distances.
     dim, trials, candidates : int, default=100, 1 and 5
