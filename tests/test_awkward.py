@@ -114,6 +114,13 @@ def test_many_columns_take_few_steps_whatever_the_ties(shape):
         assert fit.iterations <= (1 if response == "exact" else 40 if shape[0] < 1000 else 400), problem
 
 
+@pytest.mark.parametrize("matrix", ["gaussian", "sparse", "rare categories", "steps"])
+def test_a_tall_exact_fit_takes_one_step(matrix):
+    problem = awkward.problem(0, (20_000, 9), matrix, "exact", "none")
+    fit = proven(problem.A, problem.b)
+    assert (fit.objective, fit.iterations) == (0, 1)
+
+
 @pytest.mark.parametrize("quantile", [0.02, 0.5, 0.95])
 def test_rare_categories_do_not_defeat_the_screening(rng, quantile):
     shares = 1 / np.arange(1, 61) ** 2.2

@@ -42,7 +42,7 @@ const HESSIAN_SHARE: usize = 12;
 /// From so many columns, and rows for each, the Hessian is smoothed at every step instead, on so many rows for each
 /// column. Updates learn one direction at a time, and here a pass costs more than that. [quantiles: tables]
 const SMOOTHED_COLUMNS: usize = 16;
-const SMOOTHED_ROWS_PER_COLUMN: usize = 200;
+const SMOOTHED_ROWS_PER_COLUMN: usize = 256;
 const SMOOTHING_ROWS: usize = 16;
 
 /// The inverse Hessian to start from, as it would be for Gaussian residuals.
@@ -74,7 +74,7 @@ pub struct Descent<'p, 'a> {
     /// About how many signs the optimum differs in.
     pub flips_left: usize,
     /// Whether so many rows go on flipping that they must be tied.
-    is_stalled: bool,
+    pub is_stalled: bool,
 }
 
 impl<'p, 'a> Descent<'p, 'a> {

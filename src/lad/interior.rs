@@ -4,6 +4,7 @@
 //! but their number hardly depends on the data. They are Mehrotra's, as Portnoy and Koenker apply them. They only
 //! have to show which rows the optimum fits, so single precision does for most.
 
+use super::descent::Descent;
 use super::face;
 use super::problem::{End, Problem};
 use crate::Result;
@@ -54,7 +55,8 @@ fn run<S: Simd>(s: S, problem: &mut Problem, job: &Job) -> Result<Option<End>> {
     for _ in 0..MOST_STEPS {
         job.check_if_large(a.data.len())?;
         problem.count_interior_step();
-        let (_, roots) = (point.weigh(), Rows::Weighted(&point.roots));
+        point.weigh();
+        let roots = Rows::Weighted(&point.roots);
         let mut equations = None;
         if is_single {
             equations = Cholesky::new(a, roots, 0.0, job)?.map(Equations::Single);
@@ -102,7 +104,7 @@ fn run<S: Simd>(s: S, problem: &mut Problem, job: &Job) -> Result<Option<End>> {
         }
     }
     drop(point);
-    super::descent::Descent::without_steps(problem, &x);
+    Descent::without_steps(problem, &x);
     Ok(None)
 }
 

@@ -6,14 +6,17 @@ use super::problem::Work;
 use super::proof::{Claim, Verdict};
 use super::solver::{EXACT_FIT, Solver};
 use crate::Result;
-use crate::linalg::Buffer;
 use crate::linalg::cholesky::Cholesky;
+use crate::linalg::magnitudes::jittered;
 use crate::linalg::products::{dot, norm1, times, transpose_times};
+use crate::linalg::{Buffer, Matrix};
 
 /// With fewer columns, the solver is as quick on an exact fit as least squares. [quantiles: every kind]
 const FEWEST_FOR_LEAST_SQUARES: usize = 3;
 /// The share of the target's square that least squares may seem to miss in an exact fit, as the basis is not quite orthonormal.
 const LEAST_SQUARES_ROUNDING: f64 = 1e-7;
+/// A sample is tried first if the rows are this many times as many. [regression: 1,000,000×10]
+const ROWS_PER_SAMPLED: usize = 64;
 /// Steps of refinement for an exact fit.
 const REFITS: usize = 4;
 
@@ -22,6 +25,9 @@ impl Solver<'_> {
     pub fn fit_all_rows(&mut self) -> Result<Option<Claim>> {
         let (basis, b, products) = (self.basis(), &self.target.values.data, self.design.products());
         if basis.cols < FEWEST_FOR_LEAST_SQUARES || self.design.is_normwise(Route::Gram) {
+            return Ok(None);
+        }
+        if !self.may_fit_all_rows()? {
             return Ok(None);
         }
         let equations = products.and_then(Cholesky::<f64>::of);
@@ -50,6 +56,20 @@ impl Solver<'_> {
             step = solve(transpose_times(basis, &residuals));
         }
         Ok(None)
+    }
+
+    /// Whether a sample is fitted exactly, if the rows are so many that this is quicker to find than a pass over them.
+    fn may_fit_all_rows(&self) -> Result<bool> {
+        let (basis, count) = (self.basis(), 2 * self.basis().cols + 16);
+        if basis.rows < ROWS_PER_SAMPLED * count {
+            return Ok(true);
+        }
+        let rows = Vec::from_iter((0..count).map(|at| jittered(at, basis.rows / count) as u32));
+        let (a, b): (Matrix, Matrix) = (basis.gather(&rows), self.target.values.view().gather(&rows));
+        let all = Vec::from_iter(0..count as u32);
+        let Some(mut face) = Face::new(a.view(), &all, self.job)? else { return Ok(true) };
+        let whole = dot(&b.data, &b.data);
+        Ok(dot(&face.fit(&b.data), &transpose_times(a.view(), &b.data)) >= (1.0 - LEAST_SQUARES_ROUNDING) * whole)
     }
 
     /// Fits `rows` again by least squares on the caller's matrix, and says whether that proves the claim. It takes far

@@ -135,7 +135,8 @@ fn solve_large(mut descent: Descent, job: &Job) -> Result<End> {
             }
         }
     }
-    let pivots_crawl = descent.is_spent() || a.rows > MOST_PIVOTED_PER_COLUMN * a.cols;
+    let is_lost = descent.is_stalled || (descent.is_spent() && a.cols >= MANY_COLUMNS);
+    let pivots_crawl = is_lost || a.rows > MOST_PIVOTED_PER_COLUMN * a.cols;
     let problem = descent.into_problem();
     if a.cols >= TOO_MANY_TO_PIVOT || (pivots_crawl && a.cols >= interior::FEWEST_COLUMNS) {
         return solve_from_inside(problem, job);
