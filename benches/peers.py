@@ -62,14 +62,18 @@ def peer_time(problems: Sequence[Problem], quantile: float = 0.5) -> float:
     )
 
 
+def peer_repeats(problem: Problem) -> int:
+    """The runs that `peer_time_apart` takes the least of."""
+    return 3 if problem[0].size < 300_000 else 2 if problem[0].size < 3_000_000 else 1
+
+
 def peer_time_apart(problem: Problem, quantile: float, limit: float) -> float:
     """`peer_time` in processes of their own, since awkward data can crash a peer or keep it going for minutes.
 
     It is infinite if none is exact within about `limit` seconds.
     """
     context, dual, least = multiprocessing.get_context("fork"), lad(*problem, quantile).dual, np.inf
-    # The first run in a new process pays for its pages.
-    repeats = 3 if problem[0].size < 300_000 else 2 if problem[0].size < 3_000_000 else 1
+    repeats = peer_repeats(problem)
     for solver in _solvers(*problem[0].shape):
         seconds = context.Value("d", np.inf, lock=False)
 

@@ -13,7 +13,7 @@ from sklearn import linear_model
 
 from . import regression
 from .measure import at_least, at_most, duration, number, once, peak_growth, row, table
-from .peers import Problem, peer_time, peer_time_apart
+from .peers import Problem, peer_repeats, peer_time, peer_time_apart
 from .tables import TABLES
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -71,7 +71,8 @@ def generated(shape: tuple[int, int], count: int, blemished: bool) -> Iterator[t
 
 def against_peers(problem: Problem, quantile: float) -> float:
     """The ratio, or infinity if no peer is exact within 30 times our time."""
-    ours = our_time(*problem, quantile)
+    # The least of a few runs on both sides, since a fork makes the next run pay for its pages.
+    ours = min(once(lad, *problem, quantile, threads=1) for _ in range(peer_repeats(problem)))
     return peer_time_apart(problem, quantile, 30 * ours) / ours
 
 
