@@ -121,8 +121,9 @@ def many_columns() -> None:
     }
     table("Many columns; the target is 2×", "problem", "ours at τ = 0.5", "0.5", "0.9")
     for name, problem in problems.items():
-        ratios = [peer_time([problem], tau) / our_time(*problem, tau) for tau in (0.5, 0.9)]
-        row(name, duration(our_time(*problem, 0.5)), *(at_least(value, 2)[0] for value in ratios))
+        ratios = [against_peers(problem, tau) for tau in (0.5, 0.9)]
+        cells = [at_least(value, 2)[0] if np.isfinite(value) else "over 30×" for value in ratios]
+        row(name, duration(our_time(*problem, 0.5)), *cells)
 
 
 def regressor() -> None:
